@@ -1,0 +1,214 @@
+use alloc::sync::Arc;
+
+use super::line::{Line, Signal, Ticket};
+use crate::step::{Request, rescale};
+use crate::{Algorithm, Allowed, Charge, Decision, Denied, Nanos, Reason};
+
+/// An algorithm with the state that it keeps.
+pub(crate) struct Usage<A: Algorithm> {
+    pub(crate) rule: A,
+    pub(crate) state: A::State,
+    /// What `reset` goes back to.
+    pub(crate) unused: A::State,
+    /// For a key: its settings were given to it, and do not follow its table's.
+    pub(crate) has_own_rule: bool,
+}
+
+/// [`Usage`] with the algorithm's type hidden.
+pub(crate) trait Meter {
+    fn check(&self, request: Request, at: Nanos) -> Decision;
+    fn charge(&mut self, at: Nanos, cost: u64);
+    fn refund(&mut self, at: Nanos, charge: &Charge, amount: u64);
+}
+
+impl<A: Algorithm> Meter for Usage<A> {
+    #[inline]
+    fn check(&self, request: Request, at: Nanos) -> Decision {
+        request.check(&self.rule, &self.state, at)
+    }
+
+    #[inline]
+    fn charge(&mut self, at: Nanos, cost: u64) {
+        self.rule.charge(&mut self.state, at, cost);
+    }
+
+    fn refund(&mut self, at: Nanos, charge: &Charge, amount: u64) {
+        self.rule.refund(&mut self.state, at, charge, amount);
+    }
+}
+
+/// What a receipt remembers of its admission.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mark {
+    at: Nanos,
+    reset_after: Nanos,
+    ledger: Ledger,
+}
+
+/// Running totals. A receipt compares them with their values at its admission.
+#[derive(Clone, Copy, Debug, Default)]
+struct Ledger {
+    refunded: u128,
+    resets: u64,
+}
+
+/// Everything that one limit knows, while its lock is held.
+///
+/// A method that returns a signal has changed the first waiter's prospects. The caller wakes that
+/// waiter once it has let go of the lock.
+pub(crate) struct Slot<M: ?Sized> {
+    pub(crate) line: Line,
+    ledger: Ledger,
+    open_receipts: usize,
+    pub(crate) meter: M,
+}
+
+pub(crate) type AnySlot = Slot<dyn Meter>;
+
+impl<M: Meter + ?Sized> Slot<M> {
+    /// Decides at once, behind any waiters.
+    #[inline]
+    pub(crate) fn decide(&mut self, request: Request) -> Decision {
+        let now = self.line.now();
+        let decision = if self.line.is_quiet() {
+            self.meter.check(request, now)
+        } else {
+            self.check_in_line(request)
+        };
+        if decision.is_ok() && request.charges {
+            self.meter.charge(now, request.cost);
+            self.line.forbid_backdating();
+        }
+        decision
+    }
+
+    fn check_in_line(&self, request: Request) -> Decision {
+        if request.queues && self.line.is_catching_up() {
+            // Only the queue's path can backdate a charge.
+            return Err(Denied::new(Reason::Queued, Nanos::TICK));
+        }
+        let alone = self.check_alone(request, self.line.now());
+        match self.line.has_waiter_before(Ticket::LAST) {
+            true if request.cost == 0 => alone.map(|allowed| Allowed { remaining: 0, ..allowed }),
+            true => Err(self.behind_waiters(alone)),
+            false => alone,
+        }
+    }
+
+    /// The decision as of `at`, if nobody were waiting.
+    pub(crate) fn check_alone(&self, request: Request, at: Nanos) -> Decision {
+        let block = self.line.blocked_until - at;
+        match self.meter.check(request, at + block) {
+            decision if block == Nanos::ZERO => decision,
+            Ok(allowed) if request.cost == 0 => Ok(Allowed::new(0, block + allowed.reset_after)),
+            Ok(_) => Err(Denied::new(Reason::Blocked, block)),
+            Err(denied) if denied.reason == Reason::TooLarge => Err(denied),
+            Err(denied) => Err(Denied::new(Reason::Blocked, block + denied.wait)),
+        }
+    }
+
+    /// The refusal of a request that has waiters ahead of it.
+    pub(crate) fn behind_waiters(&self, alone: Decision) -> Denied {
+        let head_wait = (self.line.head_due - self.line.now()).max(Nanos::TICK);
+        match alone {
+            Ok(_) => Denied::new(Reason::Queued, head_wait),
+            Err(denied) => Denied::new(denied.reason, denied.wait.max(head_wait)),
+        }
+    }
+
+    /// Charges a request that passed at `at`, and describes the limit as of now.
+    pub(crate) fn grant(
+        &mut self,
+        at: Nanos,
+        cost: u64,
+        ticket: Ticket,
+        passed: Allowed,
+    ) -> Allowed {
+        if cost == 0 {
+            return passed;
+        }
+        self.meter.charge(at, cost);
+        self.line.record_charge(at, ticket);
+        match self.line.now() {
+            now if now == at => passed,
+            now => self.meter.check(Request::peek(0), now).unwrap_or(passed),
+        }
+    }
+
+    pub(crate) fn open_receipt(&mut self, at: Nanos, passed: Allowed) -> Mark {
+        self.open_receipts += 1;
+        Mark { at, reset_after: passed.reset_after, ledger: self.ledger }
+    }
+
+    /// Whether a refund could serve a waiter sooner than the algorithm says.
+    pub(crate) fn expects_refunds(&self) -> bool {
+        self.open_receipts > 0
+    }
+
+    pub(crate) fn settle(&mut self, mark: Mark, estimate: u64, actual: u64) -> Option<Arc<Signal>> {
+        self.open_receipts -= 1;
+        let now = self.line.write_time();
+        if actual > estimate {
+            self.meter.charge(now, actual - estimate);
+            self.line.forbid_backdating();
+        }
+        // A reset has already forgiven the admission; what is there now is someone else's.
+        if actual >= estimate || mark.ledger.resets != self.ledger.resets {
+            return None;
+        }
+        let since = self.ledger.refunded.wrapping_sub(mark.ledger.refunded);
+        let refunded_since = since.try_into().unwrap_or(u64::MAX);
+        let Mark { at, reset_after, .. } = mark;
+        let charge = Charge { at, cost: estimate, reset_after, refunded_since };
+        self.meter.refund(now, &charge, estimate - actual);
+        self.record_refund(estimate - actual);
+        self.line.disturb()
+    }
+
+    fn record_refund(&mut self, permits: u64) {
+        self.ledger.refunded = self.ledger.refunded.wrapping_add(permits.into());
+    }
+}
+
+impl<A: Algorithm> Slot<Usage<A>> {
+    pub(super) fn new(meter: Usage<A>, now: Nanos) -> Self {
+        let mut line = Line::default();
+        line.advance(now);
+        line.forbid_backdating();
+        Self { line, ledger: Ledger::default(), open_receipts: 0, meter }
+    }
+
+    pub(crate) fn block_for(&mut self, duration: Nanos) {
+        let (from, until) = (self.line.write_time(), self.line.now() + duration);
+        if until > from {
+            self.meter.rule.hold(&mut self.meter.state, from, until);
+            self.line.blocked_until = until;
+        }
+    }
+
+    pub(crate) fn reset(&mut self) -> Option<Arc<Signal>> {
+        self.meter.state = self.meter.unused.clone();
+        self.line.blocked_until = Nanos::ZERO;
+        self.ledger.resets += 1;
+        self.line.disturb()
+    }
+
+    pub(crate) fn reconfigure(&mut self, rule: &A) -> Option<Arc<Signal>> {
+        if *rule == self.meter.rule {
+            return None;
+        }
+        let usage = &mut self.meter;
+        rescale(rule, &usage.rule, &mut usage.state, self.line.write_time());
+        rescale(rule, &usage.rule, &mut usage.unused, self.line.now());
+        usage.rule = rule.clone();
+        // What open receipts noted of the level was in the old settings' terms.
+        self.record_refund(u64::MAX);
+        self.line.disturb()
+    }
+
+    /// When the block, if any, has ended and the state equals a fresh one.
+    #[cfg(feature = "std")]
+    pub(crate) fn idle_at(&self) -> Nanos {
+        self.meter.rule.idle_at(&self.meter.state).max(self.line.blocked_until)
+    }
+}

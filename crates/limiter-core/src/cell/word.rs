@@ -1,0 +1,74 @@
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use crate::clock::SteadyClock;
+use crate::step::Request;
+use crate::sync::AtomicU64;
+use crate::{Algorithm, Decision, Nanos};
+
+/// In place of a state: it is behind the lock, or in a later word.
+const CLOSED: u64 = u64::MAX;
+
+/// How long the loser of a race stands back, about a microsecond. The winner then keeps the cache
+/// line for a run of decisions, instead of both paying to move it for each one.
+const BACKOFF_SPINS: u32 = if cfg!(limiter_loom) { 0 } else { 64 };
+
+/// A packed state, with the settings and the base that give it meaning. Those never change.
+pub(super) struct Word<A> {
+    packed: AtomicU64,
+    base: Nanos,
+    rule: A,
+}
+
+impl<A: Algorithm> Word<A> {
+    pub(super) fn closed(rule: A, base: Nanos) -> Self {
+        Self { packed: AtomicU64::new(CLOSED), base, rule }
+    }
+
+    /// Decides without a lock, or returns `None` if the word is closed or the result does not fit.
+    #[inline]
+    pub(super) fn decide(&self, clock: &SteadyClock, request: Request) -> Option<Decision> {
+        loop {
+            // The word is read before the clock, so the time is never older than the state.
+            let packed = self.packed.load(Acquire);
+            if packed == CLOSED {
+                return None;
+            }
+            let now = clock.now();
+            let mut state = self.rule.unpack(packed, self.base);
+            let decision = request.apply(&self.rule, &mut state, now);
+            if decision.is_err() || !request.charges {
+                return Some(decision);
+            }
+            let next = self.pack(&state)?;
+            if self.packed.compare_exchange(packed, next, AcqRel, Relaxed).is_ok() {
+                return Some(decision);
+            }
+            back_off();
+        }
+    }
+
+    /// Takes the state out, if it was here. Only called under the cell's lock.
+    pub(super) fn close(&self) -> Option<A::State> {
+        // Only `open` ends the closed state, and it needs the lock too.
+        if self.packed.load(Relaxed) == CLOSED {
+            return None;
+        }
+        Some(self.rule.unpack(self.packed.swap(CLOSED, AcqRel), self.base))
+    }
+
+    /// Puts `state` in, if it is under this word's settings and fits.
+    pub(super) fn open(&self, rule: &A, state: &A::State) -> bool {
+        let packed = (*rule == self.rule).then(|| self.pack(state)).flatten();
+        packed.inspect(|&packed| self.packed.store(packed, Release)).is_some()
+    }
+
+    #[inline]
+    fn pack(&self, state: &A::State) -> Option<u64> {
+        self.rule.pack(state, self.base).filter(|&packed| packed != CLOSED)
+    }
+}
+
+#[cold]
+fn back_off() {
+    (0..BACKOFF_SPINS).for_each(|_| core::hint::spin_loop());
+}

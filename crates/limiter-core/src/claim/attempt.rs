@@ -1,0 +1,316 @@
+//! One try at a claim: lock every limit, check all, then charge all or none.
+
+use alloc::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Part;
+use crate::cell::{AnyCell, AnySlot, MAX_LATENESS, Mark, Signal, Ticket};
+use crate::monitor::overlook;
+use crate::step::Request;
+use crate::{Allowed, Decision, Denied, Nanos, Reason};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Goal {
+    Peek,
+    Acquire,
+    Reserve,
+}
+
+pub(super) struct Grant<const N: usize> {
+    pub(super) allowed: Allowed,
+    /// One for each part that has a receipt to settle.
+    pub(super) marks: [Option<Mark>; N],
+}
+
+/// A waiter's identity in the queues.
+pub(super) struct Place {
+    pub(super) ticket: Ticket,
+    pub(super) signal: Arc<Signal>,
+}
+
+impl Place {
+    fn last() -> Self {
+        Self { ticket: Ticket::draw(), signal: Arc::default() }
+    }
+}
+
+pub(super) enum Outcome<const N: usize> {
+    Granted(Grant<N>),
+    /// Refused for good, and out of every queue.
+    Refused(Denied),
+    /// In the queue. Unless woken, the next try is worth making at this time on the first part's
+    /// clock.
+    Queued(Nanos),
+}
+
+/// All that a claim asks of one limit, which it may name more than once.
+struct Demand<'a> {
+    cell: &'a dyn AnyCell,
+    /// The first part that names the limit.
+    position: usize,
+    /// `None` if the parts add up to more than any limit can hold.
+    cost: Option<u64>,
+    read_time: Nanos,
+    is_shadow: bool,
+    /// The instant that `verdict` is for.
+    at: Nanos,
+    /// The limit's decision if nobody were waiting, with any retry time counted from now.
+    verdict: Decision,
+}
+
+impl Demand<'_> {
+    /// The order in which a waiter takes up places.
+    fn rank(&self) -> (bool, usize) {
+        (!self.cell.is_key(), self.position)
+    }
+
+    fn holds_place(&self) -> bool {
+        !self.is_shadow && self.cost != Some(0)
+    }
+
+    fn is_behind(&self, slot: &AnySlot, ticket: Ticket) -> bool {
+        self.cost != Some(0) && slot.line.has_waiter_before(ticket)
+    }
+
+    fn decision(&self, slot: &AnySlot, ticket: Ticket) -> Decision {
+        let decision = if self.is_behind(slot, ticket) {
+            Err(slot.behind_waiters(self.verdict))
+        } else {
+            self.verdict
+        };
+        match decision {
+            Err(denied) if self.is_shadow => Ok(overlook(denied)),
+            other => other.map_err(|denied| denied.with_limit(self.position)),
+        }
+    }
+}
+
+pub(super) struct Attempt<'a, const N: usize> {
+    parts: &'a [Part; N],
+    goal: Goal,
+    /// In the order of their addresses, which is the order in which every claim locks.
+    demands: SmallVec<[Demand<'a>; N]>,
+    /// Waiters that have become first, to be woken once no lock is held.
+    promoted: SmallVec<[Arc<Signal>; N]>,
+}
+
+impl<'a, const N: usize> Attempt<'a, N> {
+    pub(super) fn new(parts: &'a [Part; N], goal: Goal) -> Self {
+        let mut demands = SmallVec::<[Demand<'a>; N]>::new();
+        for (position, part) in parts.iter().enumerate() {
+            let cell = &*part.cell;
+            match demands.binary_search_by_key(&address(cell), |demand| address(demand.cell)) {
+                Ok(seen) => {
+                    demands[seen].cost = demands[seen].cost.and_then(|c| c.checked_add(part.cost))
+                }
+                Err(index) => {
+                    let now = cell.context().clock.now();
+                    let demand = Demand {
+                        cell,
+                        position,
+                        cost: Some(part.cost),
+                        read_time: now,
+                        is_shadow: cell.context().monitor.is_shadow(),
+                        at: now,
+                        verdict: Err(Denied::new(Reason::TooLarge, Nanos::NEVER)),
+                    };
+                    demands.insert(index, demand);
+                }
+            }
+        }
+        Self { parts, goal, demands, promoted: SmallVec::new() }
+    }
+
+    /// What the first part's clock read when this attempt began.
+    pub(super) fn read_time(&self) -> Nanos {
+        let first = self.demands.iter().find(|demand| demand.position == 0);
+        first.expect("a claim has a first part").read_time
+    }
+
+    /// For a caller that does not wait.
+    pub(super) fn at_once(mut self) -> Result<Grant<N>, Denied> {
+        let result = self.locked(|attempt, slots| {
+            attempt.judge(slots, Request::take, Nanos::ZERO);
+            attempt
+                .refusal(slots, Ticket::LAST)
+                .map_or_else(|| Ok(attempt.grant(slots, Ticket::LAST)), Err)
+        });
+        self.report(result.as_ref().err().copied());
+        result
+    }
+
+    /// For a caller that will wait up to `patience` more. It gets a place if it needs one.
+    pub(super) fn in_line(mut self, place: &mut Option<Place>, patience: Nanos) -> Outcome<N> {
+        let outcome = self.locked(|attempt, slots| {
+            let ticket = place.as_ref().map_or(Ticket::LAST, |place| place.ticket);
+            attempt.judge(slots, Request::take_or_queue, MAX_LATENESS);
+            let Some(denied) = attempt.refusal(slots, ticket) else {
+                return Outcome::Granted(attempt.grant(slots, ticket));
+            };
+            if let Some(denied) = attempt.reason_to_give_up(slots, ticket, denied, patience) {
+                attempt
+                    .promoted
+                    .extend(slots.iter_mut().filter_map(|slot| slot.line.give_up(ticket)));
+                return Outcome::Refused(denied);
+            }
+            Outcome::Queued(attempt.take_places(slots, place.get_or_insert_with(Place::last)))
+        });
+        match outcome {
+            Outcome::Granted(_) => self.report(None),
+            Outcome::Refused(denied) => self.report(Some(denied)),
+            Outcome::Queued(_) => {}
+        }
+        Signal::wake(self.promoted);
+        outcome
+    }
+
+    fn locked<R>(&mut self, mut work: impl FnMut(&mut Self, &mut [&mut AnySlot]) -> R) -> R {
+        let mut result = None;
+        self.lock_rest(&mut [], &mut |attempt, slots| result = Some(work(attempt, slots)));
+        result.expect("the innermost lock runs the work")
+    }
+
+    fn lock_rest(
+        &mut self,
+        held: &mut [&mut AnySlot],
+        work: &mut impl FnMut(&mut Self, &mut [&mut AnySlot]),
+    ) {
+        let Some(&Demand { cell, read_time, .. }) = self.demands.get(held.len()) else {
+            return work(self, held);
+        };
+        cell.visit(read_time, &mut |slot| {
+            let mut slots = SmallVec::<[&mut AnySlot; N]>::new();
+            held.iter_mut().for_each(|earlier| slots.push(earlier));
+            slots.push(slot);
+            self.lock_rest(&mut slots, work);
+        });
+    }
+
+    /// Gives each demand its verdict, as of the earliest instant, at most `lag` back, at which they
+    /// all pass; or as of now if there is none.
+    fn judge(&mut self, slots: &[&mut AnySlot], request: fn(u64) -> Request, mut lag: Nanos) {
+        loop {
+            let tried = lag;
+            for (demand, slot) in self.demands.iter_mut().zip(slots) {
+                let Some(cost) = demand.cost else { continue };
+                let now = slot.line.now();
+                demand.at = slot.line.backdate(tried);
+                demand.verdict = slot.check_alone(request(cost), demand.at);
+                if let Err(denied) = demand.verdict
+                    && demand.at < now
+                {
+                    lag = lag.min(now - (demand.at + denied.wait.max(Nanos::TICK)));
+                }
+            }
+            if lag == tried {
+                return;
+            }
+        }
+    }
+
+    /// The refusal with the longest retry time; the earlier limit wins a tie.
+    fn refusal(&self, slots: &[&mut AnySlot], ticket: Ticket) -> Option<Denied> {
+        let decisions =
+            self.demands.iter().zip(slots).map(|(demand, slot)| demand.decision(slot, ticket));
+        decisions.filter_map(Result::err).max_by_key(|denied| {
+            (denied.reason == Reason::TooLarge, denied.wait, usize::MAX - denied.limit())
+        })
+    }
+
+    fn grant(&mut self, slots: &mut [&mut AnySlot], ticket: Ticket) -> Grant<N> {
+        let mut marks = [None; N];
+        for (demand, slot) in self.demands.iter_mut().zip(slots) {
+            demand.verdict = demand.decision(slot, ticket);
+            if let (Ok(passed @ Allowed { shadowed: None, .. }), Some(cost)) =
+                (demand.verdict, demand.cost)
+                && self.goal != Goal::Peek
+            {
+                demand.verdict = Ok(slot.grant(demand.at, cost, ticket, passed));
+                for (mark, part) in marks.iter_mut().zip(self.parts) {
+                    if self.goal == Goal::Reserve && address(&*part.cell) == address(demand.cell) {
+                        *mark = Some(slot.open_receipt(demand.at, passed));
+                    }
+                }
+            }
+            self.promoted.extend(slot.line.leave(ticket));
+        }
+        let verdicts = self.demands.iter().filter_map(|demand| demand.verdict.ok());
+        Grant { allowed: verdicts.fold(Allowed::new(u64::MAX, Nanos::ZERO), Allowed::and), marks }
+    }
+
+    fn reason_to_give_up(
+        &self,
+        slots: &[&mut AnySlot],
+        ticket: Ticket,
+        denied: Denied,
+        patience: Nanos,
+    ) -> Option<Denied> {
+        if denied.reason == Reason::TooLarge {
+            return Some(denied);
+        }
+        let mut enforced =
+            self.demands.iter().zip(slots).filter(|(demand, _)| demand.holds_place());
+        // Waiters ahead may leave and receipts may refund, so neither makes a long wait certain.
+        let is_hopeless = enforced.clone().any(|(demand, slot)| {
+            demand.verdict.is_err_and(|alone| alone.wait > patience) && !slot.expects_refunds()
+        });
+        if is_hopeless || patience == Nanos::ZERO {
+            return Some(denied.with_reason(Reason::TimedOut));
+        }
+        let obstacle = self.first_obstacle(slots, ticket);
+        enforced.find_map(|(demand, slot)| {
+            let is_full = !slot.line.has_room(ticket, demand.cell.context().max_waiters);
+            (is_full && Some(demand.rank()) <= obstacle)
+                .then(|| denied.with_reason(Reason::QueueFull).with_limit(demand.position))
+        })
+    }
+
+    fn first_obstacle(&self, slots: &[&mut AnySlot], ticket: Ticket) -> Option<(bool, usize)> {
+        let refusing = self
+            .demands
+            .iter()
+            .zip(slots)
+            .filter(|(demand, slot)| demand.decision(slot, ticket).is_err());
+        refusing.map(|(demand, _)| demand.rank()).min()
+    }
+
+    /// Queues at every limit up to the first that refuses, so that their permits stay for this
+    /// waiter, and at none after it, so that their other users go on. Returns when to try again.
+    fn take_places(&mut self, slots: &mut [&mut AnySlot], place: &Place) -> Nanos {
+        let obstacle = self.first_obstacle(slots, place.ticket);
+        let (mut now, mut sleep) = (Nanos::ZERO, Nanos::NEVER);
+        for (demand, slot) in self.demands.iter().zip(slots) {
+            if demand.position == 0 {
+                now = slot.line.now();
+            }
+            if !demand.holds_place() || Some(demand.rank()) > obstacle {
+                self.promoted.extend(slot.line.give_up(place.ticket));
+                continue;
+            }
+            slot.line.join(place.ticket, &place.signal);
+            if let (Err(denied), false) = (demand.verdict, demand.is_behind(slot, place.ticket)) {
+                sleep = denied.wait;
+                slot.line.head_due = slot.line.now() + denied.wait;
+            }
+        }
+        now + sleep
+    }
+
+    /// An admission counts at every limit, and a refusal at the one that it names.
+    fn report(&self, refusal: Option<Denied>) {
+        for demand in self.demands.iter().filter(|_| self.goal != Goal::Peek) {
+            match refusal {
+                None => demand.cell.context().count(&demand.verdict),
+                Some(denied) if denied.limit() == demand.position => {
+                    demand.cell.context().count(&Err(denied))
+                }
+                Some(_) => {}
+            }
+        }
+    }
+}
+
+fn address(cell: &dyn AnyCell) -> *const () {
+    core::ptr::from_ref(cell).cast()
+}

@@ -1,0 +1,123 @@
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::fmt;
+use core::future::poll_fn;
+use core::sync::atomic::Ordering::Relaxed;
+use core::task::{Poll, Waker};
+use core::time::Duration;
+
+use portable_atomic::AtomicU64;
+
+#[cfg(feature = "std")]
+use super::system::{CLEANER, SYSTEM, SystemClock, WAITERS};
+use super::{Alarm, Clock};
+use crate::{Nanos, Options};
+
+/// Any clock, as limiters see it: of one type, never going back, and never reaching
+/// [`Nanos::NEVER`].
+#[derive(Clone)]
+pub struct SteadyClock(Source);
+
+#[derive(Clone)]
+enum Source {
+    #[cfg(feature = "std")]
+    System(&'static SystemClock),
+    Supplied(Arc<Supplied>),
+}
+
+struct Supplied {
+    clock: Box<dyn Clock>,
+    latest: AtomicU64,
+}
+
+impl Supplied {
+    #[inline(never)]
+    fn now(&self) -> Nanos {
+        let reading = Nanos::from(self.clock.now()).min(Nanos::NEVER - Nanos::TICK);
+        reading.max(Nanos(self.latest.fetch_max(reading.0, Relaxed)))
+    }
+}
+
+impl SteadyClock {
+    /// The clock that `options` name.
+    pub fn of(options: &Options) -> Self {
+        options.clock.clone()
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn system() -> Self {
+        Self(Source::System(&SYSTEM))
+    }
+
+    pub(crate) fn new(clock: impl Clock) -> Self {
+        let supplied = Supplied { clock: Box::new(clock), latest: AtomicU64::new(0) };
+        Self(Source::Supplied(Arc::new(supplied)))
+    }
+
+    /// The time since the epoch.
+    #[inline]
+    pub fn now(&self) -> Nanos {
+        match &self.0 {
+            #[cfg(feature = "std")]
+            Source::System(clock) => clock.now(),
+            Source::Supplied(clock) => clock.now(),
+        }
+    }
+
+    /// A time no earlier than any that was read before. Runs no user code, so it suits a lock.
+    pub(crate) fn latest(&self) -> Nanos {
+        match &self.0 {
+            #[cfg(feature = "std")]
+            Source::System(clock) => clock.now(),
+            Source::Supplied(clock) => Nanos(clock.latest.load(Relaxed)),
+        }
+    }
+
+    /// Waits for `duration`.
+    pub async fn sleep(&self, duration: Duration) {
+        if duration.is_zero() {
+            return;
+        }
+        let end = self.now() + duration.into();
+        let mut alarm = None;
+        poll_fn(|cx| {
+            if self.now() >= end {
+                return Poll::Ready(());
+            }
+            alarm = self.alarm(end, cx.waker());
+            Poll::Pending
+        })
+        .await;
+    }
+
+    /// Blocks the thread for `duration`.
+    #[cfg(feature = "std")]
+    pub fn block(&self, duration: Duration) {
+        if !duration.is_zero() {
+            pollster::block_on(self.sleep(duration));
+        }
+    }
+
+    /// [`Clock::alarm`], or nothing for an instant that never comes.
+    pub(crate) fn alarm(&self, at: Nanos, waker: &Waker) -> Option<Alarm> {
+        (at != Nanos::NEVER).then(|| match &self.0 {
+            #[cfg(feature = "std")]
+            Source::System(_) => WAITERS.alarm(at, waker.clone()),
+            Source::Supplied(supplied) => supplied.clock.alarm(at.into(), waker.clone()),
+        })
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn chore(&self, at: Nanos, waker: Waker) -> Alarm {
+        match &self.0 {
+            Source::System(_) => CLEANER.alarm(at, waker),
+            Source::Supplied(supplied) => supplied.clock.chore(at.into(), waker),
+        }
+    }
+}
+
+impl fmt::Debug for SteadyClock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SteadyClock").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,235 @@
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use crate::step::Request;
+use crate::{Algorithm, Clock, Decision, Denied, Limiter, Monitor, Options};
+
+mod ceiling;
+mod cleaner;
+mod shard;
+mod table;
+
+use table::Table;
+
+/// What a [`Keyed`] can be keyed by. Implemented for every type that qualifies.
+pub trait Key: Hash + Eq + Send + Sync + 'static {}
+
+impl<K: Hash + Eq + Send + Sync + 'static> Key for K {}
+
+/// A borrowed form of the key `K`, as in `HashMap`: `str` for `String`, `Box<str>` or `Arc<str>`,
+/// and any key that can be cloned for itself. Implemented for every type that qualifies.
+pub trait KeyRef<K>: Hash + Eq {
+    /// Whether this is `key`.
+    fn is(&self, key: &K) -> bool;
+
+    /// The key to store. Called only when it is new to the table.
+    fn to_key(&self) -> K;
+}
+
+impl<K: Borrow<Q>, Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized> KeyRef<K> for Q {
+    #[inline]
+    fn is(&self, key: &K) -> bool {
+        self == key.borrow()
+    }
+
+    fn to_key(&self) -> K {
+        self.to_owned().into()
+    }
+}
+
+/// One limit for each key. Clones are cheap and share the table.
+///
+/// A key is dropped, and its memory returned, once its state equals a fresh one. The table has a
+/// [ceiling](Options::max_keys), at which it refuses new keys rather than forget live ones.
+///
+/// The common calls are here. For everything else, [`key`](Self::key) gives one key's [`Limiter`].
+///
+/// ```
+/// use limiter_core::{Keyed, ManualClock};
+/// use limiter_window::SlidingLog;
+/// use std::time::Duration;
+///
+/// let clock = ManualClock::new();
+/// let log = SlidingLog::new("1/min".parse()?);
+/// let per_user: Keyed<String, _> = Keyed::with_clock(log, clock.clone());
+/// assert!(per_user.try_acquire("alice").is_ok());
+/// assert!(per_user.try_acquire("alice").is_err());
+/// assert!(per_user.try_acquire("bob").is_ok());
+///
+/// clock.advance(Duration::from_secs(60));
+/// assert_eq!(per_user.len(), 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Keyed<K, A: Algorithm> {
+    table: Arc<Table<K, A>>,
+}
+
+impl<K: Key, A: Algorithm> Keyed<K, A> {
+    /// A table on real time.
+    pub fn new(algorithm: A) -> Self {
+        Self::with_options(algorithm, Options::new())
+    }
+
+    /// A table on the time of `clock`.
+    pub fn with_clock(algorithm: A, clock: impl Clock) -> Self {
+        Self::with_options(algorithm, Options::with_clock(clock))
+    }
+
+    /// A table with a ceiling, a name, a clock or other options of your choice.
+    pub fn with_options(algorithm: A, options: Options) -> Self {
+        Self { table: Table::new(algorithm, &options) }
+    }
+
+    /// Takes one of `key`'s permits if it is there now.
+    #[inline]
+    pub fn try_acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision {
+        self.try_acquire_n(key, 1)
+    }
+
+    /// Takes `n` of `key`'s permits if they are all there now.
+    #[inline]
+    pub fn try_acquire_n<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision {
+        self.table.context.report(self.table.decide(key, Request::take(n)))
+    }
+
+    /// Decides many `(key, cost)` requests in order, each on its own, and appends the decisions.
+    ///
+    /// Requests share clock reads, and their memory is fetched together, so on a large table this
+    /// is several times faster than one call each.
+    pub fn try_acquire_batch<'k, Q: KeyRef<K> + ?Sized + 'k>(
+        &self,
+        requests: impl IntoIterator<Item = (&'k Q, u64)>,
+        decisions: &mut Vec<Decision>,
+    ) {
+        self.table.decide_batch(requests.into_iter(), decisions);
+    }
+
+    /// What [`try_acquire_n`](Self::try_acquire_n) would answer, without charging or adding the key.
+    pub fn peek<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision {
+        self.table.decide(key, Request::peek(n))
+    }
+
+    /// Blocks the thread until it has one of `key`'s permits. Each key has its own queue.
+    pub fn acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision {
+        self.acquire_n(key, 1)
+    }
+
+    /// Blocks the thread until it has `n` of `key`'s permits.
+    pub fn acquire_n<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision {
+        pollster::block_on(self.acquire_n_async(key, n))
+    }
+
+    /// Waits, on any runtime, until it has one of `key`'s permits.
+    pub async fn acquire_async<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision {
+        self.acquire_n_async(key, 1).await
+    }
+
+    /// Waits, on any runtime, until it has `n` of `key`'s permits.
+    pub async fn acquire_n_async<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision {
+        match self.take_before_queueing(key, n) {
+            Some(decision) => decision,
+            None => Ok(self.key(key)?.claim(n).into_wait(false).await?.0),
+        }
+    }
+
+    /// The final decision, unless the request has to queue.
+    pub(crate) fn take_before_queueing<Q: KeyRef<K> + ?Sized>(
+        &self,
+        key: &Q,
+        n: u64,
+    ) -> Option<Decision> {
+        use crate::Reason::{TableFull, TooLarge};
+        match self.table.decide(key, Request::take_or_queue(n)) {
+            Err(denied) if !matches!(denied.reason, TableFull | TooLarge) => None,
+            decision => Some(self.table.context.report(decision)),
+        }
+    }
+
+    /// One key's limit, for timeouts, receipts, blocks, adapters and claims on several limits.
+    ///
+    /// The key stays in the table while the handle, or anything made from it, is alive.
+    ///
+    /// ```
+    /// # use limiter_bucket::TokenBucket;
+    /// # use limiter_core::{Keyed, Reason};
+    /// # use std::time::Duration;
+    /// let per_host: Keyed<String, _> = Keyed::new(TokenBucket::new("10/s".parse()?));
+    /// per_host.key("example.com")?.block_for(Duration::from_secs(30));
+    /// assert_eq!(per_host.try_acquire("example.com").unwrap_err().reason(), Reason::Blocked);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Reason::TableFull`](crate::Reason::TableFull), if the key is new and there is no room.
+    pub fn key<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Result<Limiter<A>, Denied> {
+        match self.table.cell(key) {
+            Ok(cell) => Ok(Limiter { cell }),
+            // Shadow mode refuses nothing, so the key gets a limit that the table does not keep.
+            Err(denied) => self
+                .table
+                .context
+                .report(Err(denied))
+                .map(|_| Limiter { cell: self.table.detached_cell() }),
+        }
+    }
+
+    /// [`key`](Self::key) under its own settings, for plans that live in your database.
+    ///
+    /// Usage carries over when the settings differ from the last call's. They are forgotten along
+    /// with the key, so pass them every time.
+    pub fn key_with<Q: KeyRef<K> + ?Sized>(
+        &self,
+        key: &Q,
+        algorithm: A,
+    ) -> Result<Limiter<A>, Denied> {
+        self.key(key).inspect(|limiter| limiter.reconfigure(algorithm))
+    }
+
+    /// Forgets `key`'s usage and ends any block on it.
+    pub fn reset<Q: KeyRef<K> + ?Sized>(&self, key: &Q) {
+        self.table.reset(key);
+    }
+
+    /// Changes the settings of every key that has none of its own. What has been used stays used.
+    pub fn reconfigure(&self, algorithm: A) {
+        self.table.reconfigure(algorithm);
+    }
+
+    /// The settings now in force.
+    pub fn algorithm(&self) -> A {
+        self.table.rule()
+    }
+
+    /// How many keys the table holds. An expired key counts until it is swept.
+    pub fn len(&self) -> usize {
+        self.table.ceiling.len()
+    }
+
+    /// Whether the table holds no keys.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The table's name and shadow mode.
+    pub fn monitor(&self) -> &Monitor {
+        &self.table.context.monitor
+    }
+}
+
+impl<K, A: Algorithm> Clone for Keyed<K, A> {
+    fn clone(&self) -> Self {
+        Self { table: Arc::clone(&self.table) }
+    }
+}
+
+impl<K: Key, A: Algorithm> fmt::Debug for Keyed<K, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keyed")
+            .field("algorithm", &self.algorithm())
+            .field("len", &self.len())
+            .finish()
+    }
+}

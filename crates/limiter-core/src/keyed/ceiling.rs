@@ -1,0 +1,33 @@
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::sync::AtomicUsize;
+
+/// Counts a table's keys across its shards, and never past the most that it may hold.
+pub(super) struct Ceiling {
+    keys: AtomicUsize,
+    max_keys: usize,
+}
+
+impl Ceiling {
+    pub(super) fn new(max_keys: usize) -> Self {
+        Self { keys: AtomicUsize::new(0), max_keys }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.keys.load(Relaxed)
+    }
+
+    pub(super) fn is_reached(&self) -> bool {
+        self.len() >= self.max_keys
+    }
+
+    /// Counts one more key, if there is room for it.
+    pub(super) fn admit(&self) -> bool {
+        let add_one = |keys| (keys < self.max_keys).then(|| keys + 1);
+        self.keys.fetch_update(Relaxed, Relaxed, add_one).is_ok()
+    }
+
+    pub(super) fn release(&self, keys: usize) {
+        self.keys.fetch_sub(keys, Relaxed);
+    }
+}

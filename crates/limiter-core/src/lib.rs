@@ -1,0 +1,74 @@
+//! Quotas, clocks, storage and waiting for any rate-limiting [`Algorithm`].
+//!
+//! [`Limiter`] holds one limit and [`Keyed`] one for each key. The algorithms are in
+//! `limiter-bucket` and `limiter-window`, and the `limiters` crate has everything in one place.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `std` (default) | Real time, `Keyed`, blocking calls, quota text. Without it, supply a [`Clock`]. |
+//! | `tokio` | `TokioClock`, and bandwidth limits for `AsyncRead` and `AsyncWrite` |
+//! | `futures` | Pacing for `Stream` and `Sink` |
+//! | `serde` | Quotas and decisions serialize |
+//! | `metrics`, `tracing` | Counters and events |
+#![cfg_attr(not(feature = "std"), no_std)]
+
+extern crate alloc;
+
+mod algorithm;
+mod cell;
+mod claim;
+mod clock;
+mod decision;
+#[cfg(feature = "serde")]
+mod decision_serde;
+mod error;
+#[cfg(feature = "std")]
+mod in_flight;
+#[cfg(feature = "std")]
+mod keyed;
+mod lease;
+#[cfg(feature = "std")]
+mod limit;
+mod limiter;
+mod monitor;
+mod nanos;
+mod options;
+mod quota;
+mod rate;
+mod receipt;
+mod step;
+mod sync;
+mod telemetry;
+
+pub use algorithm::{Algorithm, Charge};
+pub use claim::Claim;
+#[cfg(feature = "std")]
+pub use clock::ManualClock;
+#[cfg(feature = "tokio")]
+pub use clock::TokioClock;
+pub use clock::{Alarm, Clock};
+pub use decision::{Allowed, Decision, Denied, Outage, Reason};
+pub use error::ConfigError;
+#[cfg(feature = "std")]
+pub use in_flight::{InFlight, InFlightGuard};
+#[cfg(feature = "std")]
+pub use keyed::{Key, KeyRef, Keyed};
+pub use lease::Lease;
+#[cfg(feature = "std")]
+pub use limit::{Admission, Answer, Ask, Limit};
+pub use limiter::Limiter;
+pub use monitor::Monitor;
+pub use nanos::Nanos;
+pub use nonzero_ext::nonzero;
+pub use options::Options;
+pub use quota::Quota;
+pub use receipt::Receipt;
+
+/// Parts for crates that add an algorithm or a store. Applications do not need them.
+pub mod backend {
+    pub use crate::clock::SteadyClock;
+    #[cfg(feature = "std")]
+    pub use crate::limit::Settle;
+    pub use crate::monitor::Context;
+    pub use crate::rate::{Rate, Ticks};
+}

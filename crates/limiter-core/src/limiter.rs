@@ -1,0 +1,181 @@
+use alloc::sync::Arc;
+use core::fmt;
+use core::time::Duration;
+
+use crate::cell::{Cell, Signal, Usage};
+use crate::monitor::Context;
+use crate::step::Request;
+use crate::{Algorithm, Claim, Clock, Decision, Denied, Lease, Monitor, Options};
+
+/// One limit. Clones are cheap and share it.
+///
+/// A server that turns requests away wants [`try_acquire`](Self::try_acquire). A client that paces
+/// itself wants [`acquire`](Self::acquire) or [`acquire_async`](Self::acquire_async). Timeouts,
+/// estimates and several limits at once start from [`claim`](Self::claim).
+///
+/// ```
+/// use limiter_bucket::TokenBucket;
+/// use limiter_core::{Limiter, ManualClock};
+/// use std::time::Duration;
+///
+/// let bucket = TokenBucket::new("10/s".parse()?).burst(2)?;
+/// let limiter = Limiter::with_clock(bucket, ManualClock::new());
+/// assert_eq!(limiter.try_acquire()?.remaining(), 1);
+/// assert_eq!(limiter.try_acquire()?.remaining(), 0);
+/// assert_eq!(limiter.try_acquire().unwrap_err().retry_after(), Some(Duration::from_millis(100)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Limiter<A: Algorithm> {
+    pub(crate) cell: Arc<Cell<A>>,
+}
+
+impl<A: Algorithm> Limiter<A> {
+    /// A limiter on real time.
+    #[cfg(feature = "std")]
+    pub fn new(algorithm: A) -> Self {
+        Self::with_options(algorithm, Options::new())
+    }
+
+    /// A limiter on the time of `clock`.
+    pub fn with_clock(algorithm: A, clock: impl Clock) -> Self {
+        Self::with_options(algorithm, Options::with_clock(clock))
+    }
+
+    /// A limiter with a name, a clock, a queue length or shadow mode of your choice.
+    pub fn with_options(algorithm: A, options: Options) -> Self {
+        let now = options.clock.now();
+        let unused = algorithm.starting(now);
+        let usage = Usage { rule: algorithm, state: unused.clone(), unused, has_own_rule: false };
+        Self { cell: Arc::new(Cell::new(usage, Arc::new(Context::new(&options)), now, false)) }
+    }
+
+    /// Takes one permit if it is there now.
+    #[inline]
+    pub fn try_acquire(&self) -> Decision {
+        self.try_acquire_n(1)
+    }
+
+    /// Takes `n` permits if they are all there now.
+    #[inline]
+    pub fn try_acquire_n(&self, n: u64) -> Decision {
+        self.cell.context.report(self.cell.decide(Request::take(n)))
+    }
+
+    /// Like [`try_acquire_n`](Self::try_acquire_n), but refuses rather than admit with a
+    /// [`delay`](crate::Allowed::delay) above `max_delay`.
+    #[inline]
+    pub fn try_acquire_within(&self, n: u64, max_delay: Duration) -> Decision {
+        let request = Request { max_delay: max_delay.into(), ..Request::take(n) };
+        self.cell.context.report(self.cell.decide(request))
+    }
+
+    /// Takes as many permits as there are, from one up to `most`, and says how many that was.
+    pub fn try_acquire_up_to(&self, most: u64) -> Result<u64, Denied> {
+        self.take_up_to(most, |n| self.try_acquire_n(n)).map(|(n, _)| n)
+    }
+
+    pub(crate) fn take_up_to<T>(
+        &self,
+        most: u64,
+        take: impl Fn(u64) -> Result<T, Denied>,
+    ) -> Result<(u64, T), Denied> {
+        let mut asked = most;
+        loop {
+            asked = asked.min(self.peek(0)?.remaining.max(1));
+            match take(asked) {
+                // Another thread got in between. Asking for less each time bounds the loop.
+                Err(_) if asked > 1 => asked -= 1,
+                result => return result.map(|taken| (asked, taken)),
+            }
+        }
+    }
+
+    /// What [`try_acquire_n`](Self::try_acquire_n) would answer, without charging. `peek(0)` always
+    /// passes, and tells what remains.
+    #[inline]
+    pub fn peek(&self, n: u64) -> Decision {
+        self.cell.decide(Request::peek(n))
+    }
+
+    /// Blocks the thread until it has a permit. Waiters are served in the order of arrival.
+    #[cfg(feature = "std")]
+    pub fn acquire(&self) -> Decision {
+        self.acquire_n(1)
+    }
+
+    /// Blocks the thread until it has `n` permits. Fails if they can never fit or the queue is full.
+    #[cfg(feature = "std")]
+    pub fn acquire_n(&self, n: u64) -> Decision {
+        self.take_before_queueing(n).or_else(|_| self.claim(n).acquire())
+    }
+
+    /// Waits, on any runtime, until it has a permit. Dropping the future before then costs nothing.
+    #[inline]
+    pub fn acquire_async(&self) -> impl Future<Output = Decision> + Send {
+        self.acquire_n_async(1)
+    }
+
+    /// Waits, on any runtime, until it has `n` permits.
+    #[inline]
+    pub async fn acquire_n_async(&self, n: u64) -> Decision {
+        if let Ok(allowed) = self.take_before_queueing(n) {
+            return Ok(allowed);
+        }
+        Ok(self.claim(n).into_wait(false).await?.0)
+    }
+
+    /// A refusal here is not final, so it is not reported.
+    #[inline]
+    fn take_before_queueing(&self, n: u64) -> Decision {
+        let allowed = self.cell.decide(Request::take_or_queue(n))?;
+        self.cell.context.report(Ok(allowed))
+    }
+
+    /// Describes a request for `n` permits, to give it a timeout, jitter, a receipt or more limits.
+    pub fn claim(&self, n: u64) -> Claim {
+        Claim::new(self.cell.clone(), n)
+    }
+
+    /// A handle for one thread, which takes up to `batch` permits at a time and spends them without
+    /// reading the clock.
+    pub fn lease(&self, batch: u64) -> Lease<A> {
+        Lease::new(self.clone(), batch)
+    }
+
+    /// Admits nothing for `duration`, as after an upstream's `Retry-After`. Waiters are held too.
+    ///
+    /// This never shortens a block. A bucket saves up no permits meanwhile, so no flood follows.
+    pub fn block_for(&self, duration: Duration) {
+        self.cell.with_slot(|slot| slot.block_for(duration.into()));
+    }
+
+    /// Forgets all usage and ends any block.
+    pub fn reset(&self) {
+        Signal::wake(self.cell.with_slot(|slot| slot.reset()));
+    }
+
+    /// Changes the quota or other settings. What has been used stays used.
+    pub fn reconfigure(&self, algorithm: A) {
+        Signal::wake(self.cell.with_slot(|slot| {
+            slot.meter.has_own_rule = true;
+            slot.reconfigure(&algorithm)
+        }));
+    }
+
+    /// The settings now in force.
+    pub fn algorithm(&self) -> A {
+        self.cell.with_slot(|slot| slot.meter.rule.clone())
+    }
+
+    /// The limiter's name and shadow mode.
+    pub fn monitor(&self) -> &Monitor {
+        &self.cell.context.monitor
+    }
+}
+
+impl<A: Algorithm> fmt::Debug for Limiter<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Limiter").field(&self.algorithm()).finish()
+    }
+}

@@ -1,0 +1,81 @@
+//! The one step that every store takes: check, then charge.
+
+use crate::{Algorithm, Allowed, Decision, Denied, Nanos, Reason};
+
+/// A request that is answered at once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
+    pub(crate) cost: u64,
+    /// The longest [`Allowed::delay`] that the caller accepts.
+    pub(crate) max_delay: Nanos,
+    pub(crate) charges: bool,
+    /// Whether the caller joins the queue if this is refused.
+    pub(crate) queues: bool,
+}
+
+impl Request {
+    #[inline]
+    pub(crate) fn take(cost: u64) -> Self {
+        Self { cost, max_delay: Nanos::NEVER, charges: cost > 0, queues: false }
+    }
+
+    /// For a caller that will queue, rather than be charged for work that cannot start yet.
+    #[inline]
+    pub(crate) fn take_or_queue(cost: u64) -> Self {
+        Self { max_delay: Nanos::ZERO, queues: true, ..Self::take(cost) }
+    }
+
+    #[inline]
+    pub(crate) fn peek(cost: u64) -> Self {
+        Self { charges: false, ..Self::take(cost) }
+    }
+
+    #[inline]
+    pub(crate) fn check<A: Algorithm>(self, rule: &A, state: &A::State, now: Nanos) -> Decision {
+        if self.cost == 0 {
+            // Nothing is asked for, so this passes even in debt.
+            let remaining = rule.check(state, now, 0).map_or(0, |allowed| allowed.remaining);
+            return Ok(Allowed::new(remaining, rule.idle_at(state) - now));
+        }
+        if self.cost > rule.max_cost() {
+            return Err(Denied::new(Reason::TooLarge, Nanos::NEVER));
+        }
+        let decision = rule.check(state, now, self.cost);
+        if self.max_delay == Nanos::NEVER {
+            return decision;
+        }
+        match decision {
+            Ok(allowed) if allowed.delay <= self.max_delay => decision,
+            Ok(allowed) => Err(Denied::limited(allowed.delay - self.max_delay)),
+            Err(denied) if denied.wait == Nanos::NEVER => decision,
+            Err(denied) => {
+                let once_it_fits = rule.check(state, now + denied.wait, self.cost);
+                let delay = once_it_fits.map_or(Nanos::ZERO, |allowed| allowed.delay);
+                Err(Denied::new(denied.reason, denied.wait + (delay - self.max_delay)))
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn apply<A: Algorithm>(
+        self,
+        rule: &A,
+        state: &mut A::State,
+        now: Nanos,
+    ) -> Decision {
+        let allowed = self.check(rule, state, now)?;
+        if self.charges {
+            rule.charge(state, now, self.cost);
+        }
+        Ok(allowed)
+    }
+}
+
+/// Moves `state` to new settings. What has expired under the old ones stays expired.
+pub(crate) fn rescale<A: Algorithm>(new: &A, old: &A, state: &mut A::State, now: Nanos) {
+    if old.idle_at(state) <= now {
+        *state = new.fresh();
+    } else {
+        new.rescale(old, state, now);
+    }
+}
