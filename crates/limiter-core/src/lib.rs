@@ -14,6 +14,8 @@
 
 extern crate alloc;
 
+#[cfg(any(feature = "std", feature = "futures"))]
+mod adapters;
 mod algorithm;
 mod cell;
 mod claim;
@@ -40,6 +42,12 @@ mod step;
 mod sync;
 mod telemetry;
 
+#[cfg(feature = "tokio")]
+pub use adapters::AsyncThrottled;
+#[cfg(feature = "std")]
+pub use adapters::Throttled;
+#[cfg(feature = "futures")]
+pub use adapters::{PacedSink, PacedStream};
 pub use algorithm::{Algorithm, Charge};
 pub use claim::Claim;
 #[cfg(feature = "std")]

@@ -127,7 +127,7 @@ impl<A: Algorithm> Limiter<A> {
 
     /// A refusal here is not final, so it is not reported.
     #[inline]
-    fn take_before_queueing(&self, n: u64) -> Decision {
+    pub(crate) fn take_before_queueing(&self, n: u64) -> Decision {
         let allowed = self.cell.decide(Request::take_or_queue(n))?;
         self.cell.context.report(Ok(allowed))
     }
