@@ -1,3 +1,4 @@
+use std::borrow::Borrow;
 use std::fmt;
 use std::time::Duration;
 
@@ -42,7 +43,10 @@ impl<K: Key> InFlight<K> {
     }
 
     /// Starts a request if `key` has room now.
-    pub fn try_acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Result<InFlightGuard, Denied> {
+    pub fn try_acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Result<InFlightGuard, Denied>
+    where
+        K: Borrow<Q>,
+    {
         self.0.key(key)?.claim(1).try_reserve().map(InFlightGuard)
     }
 
@@ -51,7 +55,10 @@ impl<K: Key> InFlight<K> {
         &self,
         key: &Q,
         timeout: Duration,
-    ) -> Result<InFlightGuard, Denied> {
+    ) -> Result<InFlightGuard, Denied>
+    where
+        K: Borrow<Q>,
+    {
         pollster::block_on(self.acquire_async(key, timeout))
     }
 
@@ -60,7 +67,10 @@ impl<K: Key> InFlight<K> {
         &self,
         key: &Q,
         timeout: Duration,
-    ) -> Result<InFlightGuard, Denied> {
+    ) -> Result<InFlightGuard, Denied>
+    where
+        K: Borrow<Q>,
+    {
         self.0.key(key)?.claim(1).timeout(timeout).reserve_async().await.map(InFlightGuard)
     }
 }

@@ -84,13 +84,19 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
 
     /// Takes one of `key`'s permits if it is there now.
     #[inline]
-    pub fn try_acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision {
+    pub fn try_acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision
+    where
+        K: Borrow<Q>,
+    {
         self.try_acquire_n(key, 1)
     }
 
     /// Takes `n` of `key`'s permits if they are all there now.
     #[inline]
-    pub fn try_acquire_n<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision {
+    pub fn try_acquire_n<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision
+    where
+        K: Borrow<Q>,
+    {
         self.table.context.report(self.table.decide(key, Request::take(n)))
     }
 
@@ -102,32 +108,49 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
         &self,
         requests: impl IntoIterator<Item = (&'k Q, u64)>,
         decisions: &mut Vec<Decision>,
-    ) {
+    ) where
+        K: Borrow<Q>,
+    {
         self.table.decide_batch(requests.into_iter(), decisions);
     }
 
     /// What [`try_acquire_n`](Self::try_acquire_n) would answer, without charging or adding the key.
-    pub fn peek<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision {
+    pub fn peek<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision
+    where
+        K: Borrow<Q>,
+    {
         self.table.decide(key, Request::peek(n))
     }
 
     /// Blocks the thread until it has one of `key`'s permits. Each key has its own queue.
-    pub fn acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision {
+    pub fn acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision
+    where
+        K: Borrow<Q>,
+    {
         self.acquire_n(key, 1)
     }
 
     /// Blocks the thread until it has `n` of `key`'s permits.
-    pub fn acquire_n<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision {
+    pub fn acquire_n<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision
+    where
+        K: Borrow<Q>,
+    {
         pollster::block_on(self.acquire_n_async(key, n))
     }
 
     /// Waits, on any runtime, until it has one of `key`'s permits.
-    pub async fn acquire_async<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision {
+    pub async fn acquire_async<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision
+    where
+        K: Borrow<Q>,
+    {
         self.acquire_n_async(key, 1).await
     }
 
     /// Waits, on any runtime, until it has `n` of `key`'s permits.
-    pub async fn acquire_n_async<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision {
+    pub async fn acquire_n_async<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision
+    where
+        K: Borrow<Q>,
+    {
         match self.take_before_queueing(key, n) {
             Some(decision) => decision,
             None => Ok(self.key(key)?.claim(n).into_wait(false).await?.0),
@@ -139,7 +162,10 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
         &self,
         key: &Q,
         n: u64,
-    ) -> Option<Decision> {
+    ) -> Option<Decision>
+    where
+        K: Borrow<Q>,
+    {
         use crate::Reason::{TableFull, TooLarge};
         match self.table.decide(key, Request::take_or_queue(n)) {
             Err(denied) if !matches!(denied.reason, TableFull | TooLarge) => None,
@@ -164,7 +190,10 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     /// # Errors
     ///
     /// [`Reason::TableFull`](crate::Reason::TableFull), if the key is new and there is no room.
-    pub fn key<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Result<Limiter<A>, Denied> {
+    pub fn key<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Result<Limiter<A>, Denied>
+    where
+        K: Borrow<Q>,
+    {
         match self.table.cell(key) {
             Ok(cell) => Ok(Limiter { cell }),
             // Shadow mode refuses nothing, so the key gets a limit that the table does not keep.
@@ -184,12 +213,18 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
         &self,
         key: &Q,
         algorithm: A,
-    ) -> Result<Limiter<A>, Denied> {
+    ) -> Result<Limiter<A>, Denied>
+    where
+        K: Borrow<Q>,
+    {
         self.key(key).inspect(|limiter| limiter.reconfigure(algorithm))
     }
 
     /// Forgets `key`'s usage and ends any block on it.
-    pub fn reset<Q: KeyRef<K> + ?Sized>(&self, key: &Q) {
+    pub fn reset<Q: KeyRef<K> + ?Sized>(&self, key: &Q)
+    where
+        K: Borrow<Q>,
+    {
         self.table.reset(key);
     }
 

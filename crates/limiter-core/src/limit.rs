@@ -1,5 +1,6 @@
 //! One interface over keyed limits, wherever they are kept.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -194,7 +195,7 @@ impl<Q: ?Sized, A: Algorithm> Limit<Q> for Limiter<A> {
     }
 }
 
-impl<K: Key, Q: KeyRef<K> + ?Sized, A: Algorithm> Limit<Q> for Keyed<K, A> {
+impl<K: Key + Borrow<Q>, Q: KeyRef<K> + ?Sized, A: Algorithm> Limit<Q> for Keyed<K, A> {
     #[inline]
     fn quota(&self) -> Quota {
         self.algorithm().quota()

@@ -1,3 +1,4 @@
+use std::borrow::Borrow;
 use std::fmt;
 
 use limiter_core::{Clock, Decision, Denied, Key, KeyRef, Keyed, Options, Receipt};
@@ -47,17 +48,26 @@ impl<K: Key> Lockout<K> {
     }
 
     /// Starts an attempt, unless `key` is banned. Call it before checking the password.
-    pub fn attempt<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Result<LoginAttempt, Denied> {
+    pub fn attempt<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Result<LoginAttempt, Denied>
+    where
+        K: Borrow<Q>,
+    {
         self.0.key(key)?.claim(1).try_reserve().map(LoginAttempt)
     }
 
     /// What [`attempt`](Self::attempt) would answer, without counting one.
-    pub fn peek<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision {
+    pub fn peek<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision
+    where
+        K: Borrow<Q>,
+    {
         self.0.peek(key, 1)
     }
 
     /// Ends `key`'s ban, and forgets its failures and earlier bans.
-    pub fn unban<Q: KeyRef<K> + ?Sized>(&self, key: &Q) {
+    pub fn unban<Q: KeyRef<K> + ?Sized>(&self, key: &Q)
+    where
+        K: Borrow<Q>,
+    {
         self.0.reset(key);
     }
 }

@@ -51,7 +51,9 @@ fn read_trace(file: &Path) -> Result<Vec<Request>, Box<dyn Error>> {
     let header = reader.headers()?.clone();
     let find = |name: &str| header.iter().position(|title| title.eq_ignore_ascii_case(name));
     let [Some(micros), Some(key), Some(cost)] = COLUMNS.map(find) else {
-        return Err(format!("line 1: expected the header {}, with commas", COLUMNS.join(",")).into());
+        return Err(
+            format!("line 1: expected the header {}, with commas", COLUMNS.join(",")).into()
+        );
     };
 
     let mut trace = Vec::<Request>::new();
@@ -148,6 +150,9 @@ fn a_bad_row_is_named_by_its_line() {
         fault("order", "micros,key,cost\n5,a,1\n4,a,1\n"),
         "line 3: the time is earlier than the row before"
     );
-    assert_eq!(fault("header", "0,a,1\n"), "line 1: expected the header micros,key,cost, with commas");
+    assert_eq!(
+        fault("header", "0,a,1\n"),
+        "line 1: expected the header micros,key,cost, with commas"
+    );
     assert_eq!(fault("clean", "\u{feff}Cost, Key, Micros\n1, a, 0\n,,\n"), "");
 }
