@@ -54,7 +54,7 @@ fn tables(bench: &mut Bench) {
         bench.case(&format!("Live change: per key, {keys} keys"), |case| {
             let (table, settings) =
                 (Keyed::<String, _>::new(bucket), [bucket, bucket.burst(50).unwrap()]);
-            names.iter().for_each(|name| drop(table.try_acquire(name)));
+            names.iter().for_each(|name| assert!(table.try_acquire(name).is_ok()));
             let mut next = round_robin(&settings);
             let mut change = each(|| table.reconfigure(*next()));
             case.figure("ours", None, change(20).as_nanos() as f64 / (20 * clients) as f64);

@@ -5,6 +5,7 @@ use std::hint::black_box;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
+use governor::middleware::StateInformationMiddleware;
 use limiter_benches::inputs::{self, count, roomy, roomy_per_key, round_robin};
 use limiter_benches::{Bench, Case, each, on_two_threads};
 use limiters::*;
@@ -29,6 +30,17 @@ fn main() {
                 goal.map(|_| 1.5),
                 warmed(&addresses, |ip| theirs.check_key(ip)),
             );
+        });
+    }
+    for clients in [1_000, 1_000_000] {
+        bench.case(&format!("Address keys: {}, and read what remains", count(clients)), |case| {
+            let (addresses, ours) = (inputs::addresses(clients), Keyed::<IpKey, _>::new(bucket));
+            case.ours(warmed(&addresses, |&ip| black_box(ours.try_acquire(&ip.into()))));
+            let theirs =
+                governor::RateLimiter::keyed(quota).with_middleware::<StateInformationMiddleware>();
+            let remaining =
+                |ip| theirs.check_key(ip).map(|state| black_box(state.remaining_burst_capacity()));
+            case.peer("governor", None, warmed(&addresses, remaining));
         });
     }
     bench.case("Address keys: 1 million, Zipf", |case| {
@@ -57,8 +69,8 @@ fn main() {
     bench.case("One hot key: two threads", |case| {
         let ((bucket, quota), name) = (roomy(), &inputs::names(1)[0]);
         let (ours, theirs) = (Keyed::<String, _>::new(bucket), governor::RateLimiter::keyed(quota));
-        case.ours(on_two_threads(|| ours.try_acquire(name.as_str())));
-        case.peer("governor", 2.0, on_two_threads(|| theirs.check_key(name)));
+        case.ours(on_two_threads(|| ours.try_acquire(name.as_str()).is_ok()));
+        case.peer("governor", 2.0, on_two_threads(|| theirs.check_key(name).is_ok()));
     });
     bench.case("New keys: a stream of 1 million", |case| {
         let addresses = inputs::addresses(1_000_000);
@@ -146,16 +158,19 @@ fn time_governor<K: Clone + Hash + Eq>(case: &mut Case<'_>, keys: &[K], goal: Op
 }
 
 /// Visits every key once, so that what is timed is a known key.
-fn warmed<'a, K, R>(keys: &'a [K], decide: impl Fn(&'a K) -> R) -> impl FnMut(u64) -> Duration {
+fn warmed<'a, K, R, E>(
+    keys: &'a [K],
+    decide: impl Fn(&'a K) -> Result<R, E>,
+) -> impl FnMut(u64) -> Duration {
     keys.iter().for_each(|key| drop(decide(key)));
     let mut next = round_robin(keys);
-    each(move || decide(next()))
+    each(move || decide(next()).is_ok())
 }
 
 fn batches(addresses: &[IpAddr], bucket: TokenBucket) -> impl FnMut(u64) -> Duration {
     const BATCH: usize = 256;
     let table = Keyed::<IpKey, _>::new(bucket);
-    addresses.iter().for_each(|&ip| drop(table.try_acquire(&ip.into())));
+    addresses.iter().for_each(|&ip| assert!(table.try_acquire(&ip.into()).is_ok()));
     let (mut batches, mut keys, mut decisions) =
         (addresses.chunks_exact(BATCH).cycle(), Vec::new(), Vec::new());
     let mut routine = each(move || {

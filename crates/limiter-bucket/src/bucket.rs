@@ -11,8 +11,10 @@ use limiter_core::{Allowed, Charge, ConfigError, Decision, Denied, Nanos, Quota}
 /// What a bucket remembers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BucketState {
-    /// When the level reaches zero.
+    /// When the level reaches zero, counted from `origin`.
     drained_at: Ticks,
+    /// A packed state's base. Counting from there keeps the usual arithmetic within one word.
+    origin: Nanos,
     /// Usage that did not fit when the bucket was made smaller. Repaying it at the lower rate could
     /// take days, so it counts only if the bucket grows again before `shelved_until`.
     shelved: u64,
@@ -49,12 +51,13 @@ impl Bucket {
 
     #[inline]
     pub(crate) fn level(&self, state: &BucketState, now: Nanos) -> Ticks {
-        state.drained_at.saturating_sub(self.rate.time_ticks(now))
+        state.drained_at.saturating_sub(self.rate.time_ticks(now - state.origin))
     }
 
     #[inline]
-    fn drained_at(&self, now: Nanos, level: Ticks) -> Ticks {
-        self.rate.time_ticks(now).saturating_add(level)
+    fn raise_to(&self, state: &mut BucketState, now: Nanos, level: Ticks) {
+        state.drained_at =
+            state.drained_at.max(self.rate.time_ticks(now - state.origin).saturating_add(level));
     }
 
     #[inline]
@@ -69,13 +72,13 @@ impl Bucket {
 
     #[inline]
     pub(crate) fn charge(&self, state: &mut BucketState, now: Nanos, cost: u64) {
-        let level = self.level(state, now).saturating_add(self.rate.permit_ticks(cost));
-        state.drained_at = self.drained_at(now, level);
+        self.raise_to(state, now, 0);
+        state.drained_at = state.drained_at.saturating_add(self.rate.permit_ticks(cost));
     }
 
     #[inline]
     pub(crate) fn idle_at(&self, state: &BucketState) -> Nanos {
-        self.rate.time(state.drained_at).max(state.shelved_until)
+        (state.origin + self.rate.time(state.drained_at)).max(state.shelved_until)
     }
 
     /// Without the charge, the level would be lower now by the lowest that it has been since, up
@@ -102,25 +105,26 @@ impl Bucket {
         let shelved =
             self.rate.permits((used - kept).saturating_add(self.rate.permit_ticks(1) - 1));
         let shelved_until = if shelved > 0 { old.idle_at(state) } else { Nanos::ZERO };
-        *state = BucketState { drained_at: self.drained_at(now, kept), shelved, shelved_until };
+        *state = BucketState { drained_at: kept, origin: now, shelved, shelved_until };
     }
 
     /// Ends the block with the level that it began with, but with room for one permit if the
     /// block was long enough to earn it.
     pub(crate) fn hold(&self, state: &mut BucketState, from: Nanos, until: Nanos) {
         let level = self.level(state, from).min(self.rate.permit_ticks(self.size - 1));
-        state.drained_at = state.drained_at.max(self.drained_at(until, level));
+        self.raise_to(state, until, level);
     }
 
     #[inline]
     pub(crate) fn pack(&self, state: &BucketState, base: Nanos) -> Option<u64> {
-        u64::try_from(self.level(state, base)).ok().filter(|_| state.shelved_until <= base)
+        let word =
+            self.level(state, base).saturating_add(self.rate.time_ticks(state.origin - base));
+        u64::try_from(word).ok().filter(|_| state.shelved_until <= base)
     }
 
     #[inline]
     pub(crate) fn unpack(&self, word: u64, base: Nanos) -> BucketState {
-        // The product of two 64-bit numbers leaves room for a third.
-        BucketState::drained_at(self.rate.time_ticks(base) + Ticks::from(word))
+        BucketState { drained_at: word.into(), origin: base, ..BucketState::default() }
     }
 }
 

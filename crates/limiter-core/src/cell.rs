@@ -7,107 +7,97 @@
 use alloc::sync::Arc;
 
 use crate::monitor::Context;
-use crate::step::Request;
-use crate::sync::{Mutex, Swap};
+use crate::step::{Request, Verb};
+use crate::sync::{Mutex, lock_with_backoff};
 use crate::{Algorithm, Decision, Nanos};
 
 mod line;
 mod slot;
 mod word;
+mod words;
 
 pub(crate) use line::{MAX_LATENESS, Signal, Ticket};
 pub(crate) use slot::{AnySlot, Mark, Slot, Usage};
-use word::Word;
+use words::Words;
 
 pub(crate) struct Cell<A: Algorithm> {
-    /// Serves until the settings change or the state outgrows it. Inline, as the fastest path.
-    first: Word<A>,
-    /// Serves after that. New settings always get a new word, so no thread can apply old settings
-    /// to a new state.
-    later: Swap<Word<A>>,
-    locked: Mutex<Locked<A>>,
+    /// Closed for good if the state never packs, and for a key: it is behind its table's lock anyway.
+    words: Words<A>,
     pub(crate) context: Arc<Context>,
-    /// A key's cell is reached through its table's lock, so a word would gain it nothing.
+    slot: Mutex<Slot<Usage<A>>>,
     is_key: bool,
-}
-
-struct Locked<A: Algorithm> {
-    slot: Slot<Usage<A>>,
-    /// What `Cell::later` holds.
-    later: Option<Arc<Word<A>>>,
 }
 
 impl<A: Algorithm> Cell<A> {
     pub(crate) fn new(usage: Usage<A>, context: Arc<Context>, now: Nanos, is_key: bool) -> Self {
-        Self {
-            first: Word::closed(usage.rule.clone(), now),
-            later: Swap::empty(),
-            locked: Mutex::new(Locked { slot: Slot::new(usage, now), later: None }),
-            context,
-            is_key,
+        let words = Words::closed(usage.rule.clone(), now);
+        if A::PACKS && !is_key {
+            words.open(&usage.rule, &usage.state, now);
         }
+        Self { words, context, slot: Mutex::new(Slot::new(usage, now)), is_key }
     }
 
-    #[inline]
+    /// Decides, and reports the decision if it is final.
+    #[inline(always)]
     pub(crate) fn decide(&self, request: Request) -> Decision {
-        if A::PACKS
-            && let Some(decision) = self.first.decide(&self.context.clock, request)
-        {
-            return decision;
+        if !A::PACKS {
+            return self.decide_locked(request);
         }
-        self.decide_elsewhere(request)
+        if let Some(decision) = self.words.current().decide(&self.context.clock, request) {
+            return request.conclude(&self.context, decision);
+        }
+        self.decide_outside_word(request.cost, request.max_delay, request.verb)
     }
 
+    /// Takes the request in pieces: whole, it would be put in memory, where its constants no longer
+    /// fold into the inlined path.
     #[inline(never)]
-    fn decide_elsewhere(&self, request: Request) -> Decision {
-        if A::PACKS
-            && !self.is_key
-            && let Some(word) = self.later.load().as_deref()
-            && let Some(decision) = word.decide(&self.context.clock, request)
-        {
-            return decision;
-        }
-        self.with_slot(|slot| slot.decide(request))
+    fn decide_outside_word(&self, cost: u64, max_delay: Nanos, verb: Verb) -> Decision {
+        self.decide_locked(Request { cost, max_delay, verb })
     }
 
-    #[inline]
+    #[inline(always)]
+    fn decide_locked(&self, request: Request) -> Decision {
+        request.conclude(&self.context, self.with_slot(|slot| slot.decide(request)))
+    }
+
+    /// Runs `work` under the lock.
+    #[inline(always)]
     pub(crate) fn with_slot<R>(&self, work: impl FnOnce(&mut Slot<Usage<A>>) -> R) -> R {
-        self.with_slot_at(self.context.clock.now(), work)
+        self.context.clock.refresh();
+        self.with_slot_at(|| self.context.clock.latest(), work)
     }
 
-    /// Runs `work` under the lock. `now` was read before, and may be stale.
-    #[inline]
-    pub(crate) fn with_slot_at<R>(
+    /// Like [`with_slot`](Self::with_slot), for a table that has read the time already.
+    #[cfg(feature = "std")]
+    pub(crate) fn with_key_slot<R>(
         &self,
         now: Nanos,
         work: impl FnOnce(&mut Slot<Usage<A>>) -> R,
     ) -> R {
-        let uses_word = A::PACKS && !self.is_key;
-        let Locked { slot, later } = &mut *self.locked.lock();
-        slot.line.advance(now);
-        if uses_word && let Some(state) = later.as_deref().unwrap_or(&self.first).close() {
-            slot.meter.state = state;
-            // The word may have been charged since `now` was read.
-            slot.line.advance(self.context.clock.latest());
+        self.with_slot_at(|| now, work)
+    }
+
+    /// `now` is called once the word is closed, so that no charge in it can be later.
+    #[inline(always)]
+    fn with_slot_at<R>(
+        &self,
+        now: impl FnOnce() -> Nanos,
+        work: impl FnOnce(&mut Slot<Usage<A>>) -> R,
+    ) -> R {
+        let words = (A::PACKS && !self.is_key).then_some(&self.words);
+        let slot = &mut *lock_with_backoff(&self.slot);
+        let taken =
+            words.and_then(|words| words.current().close()).map(|state| slot.meter.state = state);
+        slot.line.advance(now());
+        if taken.is_some() {
             slot.line.forbid_backdating();
         }
         let result = work(slot);
-        if uses_word && slot.line.is_quiet() {
-            self.reopen(slot, later);
+        if let Some(words) = words.filter(|_| slot.line.is_quiet()) {
+            words.open(&slot.meter.rule, &slot.meter.state, slot.line.now());
         }
         result
-    }
-
-    fn reopen(&self, slot: &Slot<Usage<A>>, later: &mut Option<Arc<Word<A>>>) {
-        let Usage { rule, state, .. } = &slot.meter;
-        if later.as_deref().unwrap_or(&self.first).open(rule, state) {
-            return;
-        }
-        let word = Word::closed(rule.clone(), slot.line.now());
-        if word.open(rule, state) {
-            *later = Some(Arc::new(word));
-            self.later.store(later.clone());
-        }
     }
 }
 
@@ -115,7 +105,9 @@ impl<A: Algorithm> Cell<A> {
 pub(crate) trait AnyCell: Send + Sync {
     fn context(&self) -> &Context;
     fn is_key(&self) -> bool;
-    fn visit(&self, now: Nanos, work: &mut dyn FnMut(&mut AnySlot));
+
+    /// Runs `work` under the lock. The caller has refreshed the clock, before taking any lock.
+    fn visit(&self, work: &mut dyn FnMut(&mut AnySlot));
 }
 
 impl<A: Algorithm> AnyCell for Cell<A> {
@@ -127,8 +119,8 @@ impl<A: Algorithm> AnyCell for Cell<A> {
         self.is_key
     }
 
-    fn visit(&self, now: Nanos, work: &mut dyn FnMut(&mut AnySlot)) {
-        self.with_slot_at(now, |slot| work(slot));
+    fn visit(&self, work: &mut dyn FnMut(&mut AnySlot)) {
+        self.with_slot_at(|| self.context.clock.latest(), |slot| work(slot));
     }
 }
 
@@ -136,7 +128,8 @@ impl dyn AnyCell {
     /// Runs `change` under the lock, then wakes the waiter that it names, outside the lock.
     pub(crate) fn change(&self, mut change: impl FnMut(&mut AnySlot) -> Option<Arc<Signal>>) {
         let mut head = None;
-        self.visit(self.context().clock.now(), &mut |slot| head = change(slot));
+        self.context().clock.refresh();
+        self.visit(&mut |slot| head = change(slot));
         Signal::wake(head);
     }
 }

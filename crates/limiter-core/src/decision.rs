@@ -85,8 +85,8 @@ pub struct Denied {
     /// `NEVER` when no time can be given.
     pub(crate) wait: Nanos,
     pub(crate) reason: Reason,
-    limit: u8,
     degraded: Option<Outage>,
+    limit: usize,
 }
 
 impl Denied {
@@ -110,8 +110,8 @@ impl Denied {
 
     /// The same refusal, by the limit at `position` among several.
     #[must_use]
-    pub fn with_limit(self, position: usize) -> Self {
-        Self { limit: position.try_into().unwrap_or(u8::MAX), ..self }
+    pub const fn with_limit(self, position: usize) -> Self {
+        Self { limit: position, ..self }
     }
 
     /// The same refusal, made without the shared store.
@@ -137,7 +137,7 @@ impl Denied {
     /// Which of several combined limits refused, counted from 0. If more than one did, this is the
     /// one with the longest retry time.
     pub const fn limit(&self) -> usize {
-        self.limit as usize
+        self.limit
     }
 
     /// Why the shared store did not make this decision, if it did not.
@@ -160,6 +160,7 @@ impl core::error::Error for Denied {}
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
+#[repr(u32)] // With this, decisions have no padding and are copied in whole words.
 pub enum Reason {
     /// The quota is used up for now.
     Limited,
@@ -205,6 +206,7 @@ impl fmt::Display for Reason {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
+#[repr(u32)]
 pub enum Outage {
     /// No answer came within the deadline.
     Timeout,

@@ -88,7 +88,7 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     where
         K: Borrow<Q>,
     {
-        self.try_acquire_n(key, 1)
+        self.table.decide(key, Request::take(1))
     }
 
     /// Takes `n` of `key`'s permits if they are all there now.
@@ -97,7 +97,7 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     where
         K: Borrow<Q>,
     {
-        self.table.context.report(self.table.decide(key, Request::take(n)))
+        self.table.decide(key, Request::take(n))
     }
 
     /// Decides many `(key, cost)` requests in order, each on its own, and appends the decisions.
@@ -168,8 +168,11 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     {
         use crate::Reason::{TableFull, TooLarge};
         match self.table.decide(key, Request::take_or_queue(n)) {
-            Err(denied) if !matches!(denied.reason, TableFull | TooLarge) => None,
-            decision => Some(self.table.context.report(decision)),
+            Ok(allowed) => Some(Ok(allowed)),
+            Err(denied) if matches!(denied.reason, TableFull | TooLarge) => {
+                Some(self.table.context.report(Err(denied)))
+            }
+            Err(_) => None,
         }
     }
 

@@ -1,8 +1,13 @@
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::fmt;
+use core::future::poll_fn;
+use core::pin::Pin;
+use core::task::{self, Poll};
 use core::time::Duration;
 
 use crate::cell::{Cell, Signal, Usage};
+use crate::claim::Wait;
 use crate::monitor::Context;
 use crate::step::Request;
 use crate::{Algorithm, Claim, Clock, Decision, Denied, Lease, Monitor, Options};
@@ -53,13 +58,13 @@ impl<A: Algorithm> Limiter<A> {
     /// Takes one permit if it is there now.
     #[inline]
     pub fn try_acquire(&self) -> Decision {
-        self.try_acquire_n(1)
+        self.cell.decide(Request::take(1))
     }
 
     /// Takes `n` permits if they are all there now.
     #[inline]
     pub fn try_acquire_n(&self, n: u64) -> Decision {
-        self.cell.context.report(self.cell.decide(Request::take(n)))
+        self.cell.decide(Request::take(n))
     }
 
     /// Like [`try_acquire_n`](Self::try_acquire_n), but refuses rather than admit with a
@@ -67,7 +72,7 @@ impl<A: Algorithm> Limiter<A> {
     #[inline]
     pub fn try_acquire_within(&self, n: u64, max_delay: Duration) -> Decision {
         let request = Request { max_delay: max_delay.into(), ..Request::take(n) };
-        self.cell.context.report(self.cell.decide(request))
+        self.cell.decide(request)
     }
 
     /// Takes as many permits as there are, from one up to `most`, and says how many that was.
@@ -118,18 +123,37 @@ impl<A: Algorithm> Limiter<A> {
 
     /// Waits, on any runtime, until it has `n` permits.
     #[inline]
-    pub async fn acquire_n_async(&self, n: u64) -> Decision {
-        if let Ok(allowed) = self.take_before_queueing(n) {
-            return Ok(allowed);
-        }
-        Ok(self.claim(n).into_wait(false).await?.0)
+    pub fn acquire_n_async(&self, n: u64) -> impl Future<Output = Decision> + Send {
+        // Not an `async fn`, whose state would hold a whole waiter and could not be inlined.
+        let mut wait = None;
+        poll_fn(
+            #[inline(always)]
+            move |cx| {
+                if wait.is_none()
+                    && let Ok(allowed) = self.take_before_queueing(n)
+                {
+                    return Poll::Ready(Ok(allowed));
+                }
+                self.poll_queue(n, &mut wait, cx)
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn poll_queue(
+        &self,
+        n: u64,
+        wait: &mut Option<Box<Wait>>,
+        cx: &mut task::Context<'_>,
+    ) -> Poll<Decision> {
+        let wait = wait.get_or_insert_with(|| Box::new(self.claim(n).into_wait(false)));
+        Pin::new(wait).poll(cx).map_ok(|(allowed, _)| allowed)
     }
 
     /// A refusal here is not final, so it is not reported.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_before_queueing(&self, n: u64) -> Decision {
-        let allowed = self.cell.decide(Request::take_or_queue(n))?;
-        self.cell.context.report(Ok(allowed))
+        self.cell.decide(Request::take_or_queue(n))
     }
 
     /// Describes a request for `n` permits, to give it a timeout, jitter, a receipt or more limits.

@@ -75,17 +75,20 @@ impl Context {
     }
 
     /// Counts a final decision, and returns it as the caller gets it: admitted, in shadow mode.
-    #[inline]
+    #[inline(always)]
     pub fn report(&self, decision: Decision) -> Decision {
         let decision = match decision {
-            Err(denied) if self.monitor.is_shadow() => Ok(overlook(denied)),
+            Err(denied) if self.monitor.is_shadow() => {
+                self.monitor.shadowed.fetch_add(1, Relaxed);
+                Ok(overlook(denied))
+            }
             other => other,
         };
-        self.count(&decision);
+        self.monitor.telemetry.decided(&self.monitor.name, &decision);
         decision
     }
 
-    #[inline]
+    /// Counts a decision that shadow mode has already been applied to.
     pub(crate) fn count(&self, decision: &Decision) {
         if matches!(decision, Ok(Allowed { shadowed: Some(_), .. })) {
             self.monitor.shadowed.fetch_add(1, Relaxed);

@@ -16,6 +16,8 @@ pub type Ticks = u128;
 pub struct Rate {
     per_nano: NonZeroU64,
     per_permit: NonZeroU64,
+    /// `u64::MAX / per_permit`. Every admission divides by `per_permit`, and multiplying is faster.
+    reciprocal: u64,
 }
 
 impl Rate {
@@ -24,7 +26,11 @@ impl Rate {
         let (permits, nanos) = (quota.permits(), quota.period_nanos().0);
         let common = permits.gcd(&nanos);
         let reduce = |n| NonZeroU64::new(n / common).expect("a quota has no zero in it");
-        Self { per_nano: reduce(permits), per_permit: reduce(nanos) }
+        Self {
+            per_nano: reduce(permits),
+            per_permit: reduce(nanos),
+            reciprocal: u64::MAX / reduce(nanos),
+        }
     }
 
     /// The ticks in `time`.
@@ -47,17 +53,17 @@ impl Rate {
             // Most quotas have a whole number of nanoseconds per permit, and need no division.
             Ok(ticks) if per_nano == 1 => Nanos(ticks),
             Ok(ticks) => Nanos(ticks.div_ceil(per_nano)),
-            Err(_) => Nanos::saturating_from(ticks.div_ceil(per_nano.into())),
+            Err(_) => Nanos(divide_wide(ticks - 1, self.per_nano)) + Nanos::TICK,
         }
     }
 
     /// The permits in `ticks`, rounded down.
     #[inline]
     pub fn permits(self, ticks: Ticks) -> u64 {
-        match u64::try_from(ticks) {
-            Ok(ticks) => ticks / self.per_permit,
-            Err(_) => u64::try_from(ticks / self.permit_ticks(1)).unwrap_or(u64::MAX),
-        }
+        let Ok(narrow) = u64::try_from(ticks) else { return divide_wide(ticks, self.per_permit) };
+        // The reciprocal was rounded down, which leaves this short by one at most.
+        let estimate = ((Ticks::from(narrow) * Ticks::from(self.reciprocal)) >> 64) as u64;
+        estimate + u64::from(narrow - estimate * self.per_permit.get() >= self.per_permit.get())
     }
 
     /// The same number of permits as `ticks` are at the rate `old`, rounded up.
@@ -69,6 +75,12 @@ impl Rate {
     pub fn same_time(self, old: Self, ticks: Ticks) -> Ticks {
         convert(ticks, old.time_ticks(Nanos::TICK), self.time_ticks(Nanos::TICK))
     }
+}
+
+/// Rounds down, and stops at `u64::MAX`.
+#[cold]
+fn divide_wide(ticks: Ticks, unit: NonZeroU64) -> u64 {
+    u64::try_from(ticks / Ticks::from(unit.get())).unwrap_or(u64::MAX)
 }
 
 /// Whole units and the fraction are scaled apart, so that only a result too large can overflow.

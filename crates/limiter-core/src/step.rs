@@ -1,36 +1,60 @@
 //! The one step that every store takes: check, then charge.
 
+use crate::monitor::Context;
 use crate::{Algorithm, Allowed, Decision, Denied, Nanos, Reason};
 
 /// A request that is answered at once.
+///
+/// Its path is inlined by force. A decision that crosses a call is written field by field and read
+/// back in wider loads, and that stall costs more than all the arithmetic.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Request {
     pub(crate) cost: u64,
     /// The longest [`Allowed::delay`] that the caller accepts.
     pub(crate) max_delay: Nanos,
-    pub(crate) charges: bool,
-    /// Whether the caller joins the queue if this is refused.
-    pub(crate) queues: bool,
+    pub(crate) verb: Verb,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Peek,
+    Take,
+    /// A refusal is not final: the caller will join the queue.
+    TakeOrQueue,
 }
 
 impl Request {
     #[inline]
     pub(crate) fn take(cost: u64) -> Self {
-        Self { cost, max_delay: Nanos::NEVER, charges: cost > 0, queues: false }
+        Self { cost, max_delay: Nanos::NEVER, verb: Verb::Take }
     }
 
     /// For a caller that will queue, rather than be charged for work that cannot start yet.
     #[inline]
     pub(crate) fn take_or_queue(cost: u64) -> Self {
-        Self { max_delay: Nanos::ZERO, queues: true, ..Self::take(cost) }
+        Self { cost, max_delay: Nanos::ZERO, verb: Verb::TakeOrQueue }
     }
 
     #[inline]
     pub(crate) fn peek(cost: u64) -> Self {
-        Self { charges: false, ..Self::take(cost) }
+        Self { verb: Verb::Peek, ..Self::take(cost) }
     }
 
     #[inline]
+    pub(crate) fn charges(self) -> bool {
+        self.verb != Verb::Peek && self.cost > 0
+    }
+
+    /// Reports `decision` if it is final.
+    #[inline(always)]
+    pub(crate) fn conclude(self, context: &Context, decision: Decision) -> Decision {
+        match (self.verb, decision) {
+            (Verb::Peek, _) | (Verb::TakeOrQueue, Err(_)) => decision,
+            _ => context.report(decision),
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn check<A: Algorithm>(self, rule: &A, state: &A::State, now: Nanos) -> Decision {
         if self.cost == 0 {
             // Nothing is asked for, so this passes even in debt.
@@ -56,7 +80,7 @@ impl Request {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply<A: Algorithm>(
         self,
         rule: &A,
@@ -64,7 +88,7 @@ impl Request {
         now: Nanos,
     ) -> Decision {
         let allowed = self.check(rule, state, now)?;
-        if self.charges {
+        if self.charges() {
             rule.charge(state, now, self.cost);
         }
         Ok(allowed)

@@ -1,40 +1,43 @@
 //! Locks and atomics: `parking_lot` with `std`, spinning without, and `loom`'s under its models.
 
-#[cfg(limiter_loom)]
-pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+#[cfg(all(feature = "std", not(limiter_loom)))]
+pub(crate) use parking_lot::{Mutex, MutexGuard};
 #[cfg(not(limiter_loom))]
-pub(crate) use portable_atomic::{AtomicBool, AtomicU64};
+pub(crate) use portable_atomic::{AtomicBool, AtomicU64, AtomicUsize};
 #[cfg(not(feature = "std"))]
-pub(crate) use spin::Mutex;
-#[cfg(all(feature = "std", not(limiter_loom)))]
-pub(crate) use {core::sync::atomic::AtomicUsize, parking_lot::Mutex, parking_lot::MutexGuard};
+pub(crate) use spin::{Mutex, MutexGuard};
 #[cfg(limiter_loom)]
-pub(crate) use {loom::sync::MutexGuard, modelled::Mutex};
+pub(crate) use {
+    loom::sync::MutexGuard,
+    loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize},
+    modelled::Mutex,
+};
 
-#[cfg(all(feature = "std", not(limiter_loom)))]
-pub(crate) use arc_swap::ArcSwapOption as Swap;
-#[cfg(any(not(feature = "std"), limiter_loom))]
-pub(crate) use locked::Swap;
+/// About a microsecond.
+const BACKOFF_SPINS: u32 = if cfg!(limiter_loom) { 0 } else { 64 };
 
-#[cfg(any(not(feature = "std"), limiter_loom))]
-mod locked {
-    use alloc::sync::Arc;
+/// How often a thread stands back from a busy lock before it asks to be put to sleep.
+const BACKOFFS_BEFORE_SLEEP: u32 = if cfg!(limiter_loom) { 0 } else { 16 };
 
-    pub(crate) struct Swap<T>(super::Mutex<Option<Arc<T>>>);
+/// Stands back after losing a race. The winner then keeps the cache line for a run of decisions,
+/// instead of both paying to move it for each one.
+#[cold]
+pub(crate) fn back_off() {
+    (0..BACKOFF_SPINS).for_each(|_| core::hint::spin_loop());
+}
 
-    impl<T> Swap<T> {
-        pub(crate) fn empty() -> Self {
-            Self(super::Mutex::new(None))
-        }
+#[inline(always)]
+pub(crate) fn lock_with_backoff<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.try_lock().unwrap_or_else(|| lock_contended(mutex))
+}
 
-        pub(crate) fn load(&self) -> Option<Arc<T>> {
-            self.0.lock().clone()
-        }
-
-        pub(crate) fn store(&self, value: Option<Arc<T>>) {
-            *self.0.lock() = value;
-        }
-    }
+#[cold]
+fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    let retry = |_| {
+        back_off();
+        mutex.try_lock()
+    };
+    (0..BACKOFFS_BEFORE_SLEEP).find_map(retry).unwrap_or_else(|| mutex.lock())
 }
 
 #[cfg(limiter_loom)]
@@ -44,6 +47,10 @@ mod modelled {
     impl<T> Mutex<T> {
         pub(crate) fn new(value: T) -> Self {
             Self(loom::sync::Mutex::new(value))
+        }
+
+        pub(crate) fn try_lock(&self) -> Option<loom::sync::MutexGuard<'_, T>> {
+            self.0.try_lock().ok()
         }
 
         pub(crate) fn lock(&self) -> loom::sync::MutexGuard<'_, T> {

@@ -1,7 +1,7 @@
 use alloc::sync::Arc;
 
 use super::line::{Line, Signal, Ticket};
-use crate::step::{Request, rescale};
+use crate::step::{Request, Verb, rescale};
 use crate::{Algorithm, Allowed, Charge, Decision, Denied, Nanos, Reason};
 
 /// An algorithm with the state that it keeps.
@@ -67,7 +67,7 @@ pub(crate) type AnySlot = Slot<dyn Meter>;
 
 impl<M: Meter + ?Sized> Slot<M> {
     /// Decides at once, behind any waiters.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decide(&mut self, request: Request) -> Decision {
         let now = self.line.now();
         let decision = if self.line.is_quiet() {
@@ -75,7 +75,7 @@ impl<M: Meter + ?Sized> Slot<M> {
         } else {
             self.check_in_line(request)
         };
-        if decision.is_ok() && request.charges {
+        if decision.is_ok() && request.charges() {
             self.meter.charge(now, request.cost);
             self.line.forbid_backdating();
         }
@@ -83,7 +83,7 @@ impl<M: Meter + ?Sized> Slot<M> {
     }
 
     fn check_in_line(&self, request: Request) -> Decision {
-        if request.queues && self.line.is_catching_up() {
+        if request.verb == Verb::TakeOrQueue && self.line.is_catching_up() {
             // Only the queue's path can backdate a charge.
             return Err(Denied::new(Reason::Queued, Nanos::TICK));
         }

@@ -2,15 +2,11 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::clock::SteadyClock;
 use crate::step::Request;
-use crate::sync::AtomicU64;
+use crate::sync::{AtomicU64, back_off};
 use crate::{Algorithm, Decision, Nanos};
 
 /// In place of a state: it is behind the lock, or in a later word.
 const CLOSED: u64 = u64::MAX;
-
-/// How long the loser of a race stands back, about a microsecond. The winner then keeps the cache
-/// line for a run of decisions, instead of both paying to move it for each one.
-const BACKOFF_SPINS: u32 = if cfg!(limiter_loom) { 0 } else { 64 };
 
 /// A packed state, with the settings and the base that give it meaning. Those never change.
 pub(super) struct Word<A> {
@@ -25,7 +21,7 @@ impl<A: Algorithm> Word<A> {
     }
 
     /// Decides without a lock, or returns `None` if the word is closed or the result does not fit.
-    #[inline]
+    #[inline(always)]
     pub(super) fn decide(&self, clock: &SteadyClock, request: Request) -> Option<Decision> {
         loop {
             // The word is read before the clock, so the time is never older than the state.
@@ -36,7 +32,7 @@ impl<A: Algorithm> Word<A> {
             let now = clock.now();
             let mut state = self.rule.unpack(packed, self.base);
             let decision = request.apply(&self.rule, &mut state, now);
-            if decision.is_err() || !request.charges {
+            if decision.is_err() || !request.charges() {
                 return Some(decision);
             }
             let next = self.pack(&state)?;
@@ -66,9 +62,4 @@ impl<A: Algorithm> Word<A> {
     fn pack(&self, state: &A::State) -> Option<u64> {
         self.rule.pack(state, self.base).filter(|&packed| packed != CLOSED)
     }
-}
-
-#[cold]
-fn back_off() {
-    (0..BACKOFF_SPINS).for_each(|_| core::hint::spin_loop());
 }

@@ -51,7 +51,6 @@ struct Demand<'a> {
     position: usize,
     /// `None` if the parts add up to more than any limit can hold.
     cost: Option<u64>,
-    read_time: Nanos,
     is_shadow: bool,
     /// The instant that `verdict` is for.
     at: Nanos,
@@ -105,14 +104,14 @@ impl<'a, const N: usize> Attempt<'a, N> {
                     demands[seen].cost = demands[seen].cost.and_then(|c| c.checked_add(part.cost))
                 }
                 Err(index) => {
-                    let now = cell.context().clock.now();
+                    cell.context().clock.refresh();
                     let demand = Demand {
                         cell,
                         position,
                         cost: Some(part.cost),
-                        read_time: now,
+
                         is_shadow: cell.context().monitor.is_shadow(),
-                        at: now,
+                        at: Nanos::ZERO,
                         verdict: Err(Denied::new(Reason::TooLarge, Nanos::NEVER)),
                     };
                     demands.insert(index, demand);
@@ -120,12 +119,6 @@ impl<'a, const N: usize> Attempt<'a, N> {
             }
         }
         Self { parts, goal, demands, promoted: SmallVec::new() }
-    }
-
-    /// What the first part's clock read when this attempt began.
-    pub(super) fn read_time(&self) -> Nanos {
-        let first = self.demands.iter().find(|demand| demand.position == 0);
-        first.expect("a claim has a first part").read_time
     }
 
     /// For a caller that does not wait.
@@ -176,10 +169,10 @@ impl<'a, const N: usize> Attempt<'a, N> {
         held: &mut [&mut AnySlot],
         work: &mut impl FnMut(&mut Self, &mut [&mut AnySlot]),
     ) {
-        let Some(&Demand { cell, read_time, .. }) = self.demands.get(held.len()) else {
+        let Some(&Demand { cell, .. }) = self.demands.get(held.len()) else {
             return work(self, held);
         };
-        cell.visit(read_time, &mut |slot| {
+        cell.visit(&mut |slot| {
             let mut slots = SmallVec::<[&mut AnySlot; N]>::new();
             held.iter_mut().for_each(|earlier| slots.push(earlier));
             slots.push(slot);

@@ -48,8 +48,8 @@ impl<const N: usize> Future for Wait<N> {
             place.signal.listen(cx.waker());
         }
         loop {
+            let now = this.clock().now();
             let attempt = Attempt::new(&this.claim.parts, this.goal);
-            let now = attempt.read_time();
             let arrived = *this.arrived.get_or_insert(now);
             let deadline = arrived + this.claim.timeout;
             let patience = if deadline == Nanos::NEVER { deadline } else { deadline - now };

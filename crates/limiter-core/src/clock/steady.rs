@@ -64,7 +64,18 @@ impl SteadyClock {
         }
     }
 
+    /// Brings [`latest`](Self::latest) up to date, before a lock is taken.
+    #[inline]
+    pub(crate) fn refresh(&self) {
+        match &self.0 {
+            #[cfg(feature = "std")]
+            Source::System(_) => {}
+            Source::Supplied(clock) => _ = clock.now(),
+        }
+    }
+
     /// A time no earlier than any that was read before. Runs no user code, so it suits a lock.
+    #[inline]
     pub(crate) fn latest(&self) -> Nanos {
         match &self.0 {
             #[cfg(feature = "std")]

@@ -14,9 +14,10 @@ use crate::Nanos;
 
 pub(super) static SYSTEM: LazyLock<SystemClock> = LazyLock::new(SystemClock::new);
 
-pub(super) static WAITERS: Timer = Timer::new("limiter-timer", Nanos::TICK);
+/// Wakes at most once a millisecond, as Tokio's timer does. Waiters lose no permits by that.
+pub(super) static WAITERS: Timer = Timer::new("limiter-timer", Nanos(1_000_000));
 
-/// Apart from the waiters' thread, so that a long sweep makes nobody late. Its grain lets all the
+/// Apart from the waiters' thread, so that a long sweep makes nobody late. Its rest lets all the
 /// tables of a process share four wake-ups a second.
 pub(super) static CLEANER: Timer = Timer::new("limiter-cleaner", Nanos(250_000_000));
 
@@ -24,28 +25,42 @@ pub(super) static CLEANER: Timer = Timer::new("limiter-cleaner", Nanos(250_000_0
 #[derive(Debug)]
 pub(super) struct SystemClock {
     counter: quanta::Clock,
-    started: u64,
-    since_epoch: Nanos,
+    /// The nanoseconds in one count, as `quanta` measured them: the whole ones, and the rest in
+    /// units of 2^-64. In this form a reading needs no shift.
+    whole: u64,
+    fraction: u64,
+    /// Added, wrapping, to count from the epoch.
+    offset: u64,
 }
 
 impl SystemClock {
     fn new() -> Self {
+        const BITS: u32 = 48;
         let counter = quanta::Clock::new();
-        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into();
-        Self { started: counter.raw(), counter, since_epoch }
+        let scale = counter.delta_as_nanos(0, 1 << BITS);
+        let unset = Self {
+            counter,
+            whole: scale >> BITS,
+            fraction: scale << (u64::BITS - BITS),
+            offset: 0,
+        };
+        let since_epoch = Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        Self { offset: since_epoch.0.wrapping_sub(unset.now().0), ..unset }
     }
 
     #[inline]
     pub(super) fn now(&self) -> Nanos {
-        self.since_epoch + Nanos(self.counter.delta_as_nanos(self.started, self.counter.raw()))
+        let counts = self.counter.raw();
+        let fraction = ((u128::from(counts) * u128::from(self.fraction)) >> u64::BITS) as u64;
+        Nanos(counts.wrapping_mul(self.whole).wrapping_add(self.offset).wrapping_add(fraction))
     }
 }
 
 /// A thread, started on first use, that sleeps until its earliest alarm.
 pub(super) struct Timer {
     name: &'static str,
-    /// Alarms are rounded up to a multiple of this.
-    grain: Nanos,
+    /// The least time between two wake-ups, so that close alarms share one.
+    rest: Nanos,
     state: Mutex<TimerState>,
     rescheduled: Condvar,
 }
@@ -57,9 +72,9 @@ struct TimerState {
 }
 
 impl Timer {
-    const fn new(name: &'static str, grain: Nanos) -> Self {
+    const fn new(name: &'static str, rest: Nanos) -> Self {
         let state = TimerState { agenda: Agenda::new(), started: false, sleeps_until: Nanos::ZERO };
-        Self { name, grain, state: Mutex::new(state), rescheduled: Condvar::new() }
+        Self { name, rest, state: Mutex::new(state), rescheduled: Condvar::new() }
     }
 
     pub(super) fn alarm_in(&'static self, wait: Duration, waker: Waker) -> Alarm {
@@ -67,7 +82,6 @@ impl Timer {
     }
 
     pub(super) fn alarm(&'static self, at: Nanos, waker: Waker) -> Alarm {
-        let at = at.0.checked_next_multiple_of(self.grain.0).map_or(Nanos::NEVER, Nanos);
         let mut state = self.state.lock();
         if !state.started {
             let thread = thread::Builder::new().name(self.name.into());
@@ -93,11 +107,13 @@ impl Timer {
                 continue;
             }
             let due = state.agenda.take_due(now);
+            state.sleeps_until = Nanos::ZERO;
             MutexGuard::unlocked(&mut state, || {
                 for waker in due {
                     // The panic hook has reported it, and other limiters still need this thread.
                     let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
                 }
+                thread::sleep(self.rest.into());
             });
         }
     }

@@ -3,6 +3,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::sync::AtomicUsize;
 
 /// Counts a table's keys across its shards, and never past the most that it may hold.
+#[repr(align(64))] // Every insert writes here; decisions on known keys must not share the line.
 pub(super) struct Ceiling {
     keys: AtomicUsize,
     max_keys: usize,

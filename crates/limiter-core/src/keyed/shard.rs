@@ -43,12 +43,31 @@ impl<K: Hash + Eq, A: Algorithm> Shard<K, A> {
         Self { now, base: now, packed, unused: rule.starting(now), rule, plain, cells, hasher }
     }
 
+    /// Starts to fetch the bucket that `key` is most likely in. A look-up alone would wait for the
+    /// table's index and only then for the bucket; this way the two cache misses overlap.
+    #[inline(always)]
+    pub(super) fn touch<Q: KeyRef<K> + ?Sized>(&self, hash: u64, key: &Q) {
+        if A::PACKS {
+            touch(&self.packed, hash, |(_, word)| *word == 0)
+        } else {
+            touch(&self.plain, hash, |(k, _)| key.is(k))
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.packed.len() + self.plain.len() + self.cells.len()
     }
 
-    /// Whether one more key would make a table allocate.
-    pub(super) fn is_at_capacity(&self) -> bool {
+    /// In plain keys. A cell has to be fetched and locked.
+    pub(super) fn sweep_effort(&self) -> usize {
+        self.len() + 15 * self.cells.len()
+    }
+
+    pub(super) fn cells_are_full(&self) -> bool {
+        self.cells.len() == self.cells.capacity()
+    }
+
+    pub(super) fn states_are_full(&self) -> bool {
         if A::PACKS {
             self.packed.len() == self.packed.capacity()
         } else {
@@ -80,7 +99,7 @@ impl<K: Hash + Eq, A: Algorithm> Shard<K, A> {
         let (_, word) = self.packed.find_mut(hash, |(k, _)| key.is(k))?;
         let mut state = self.rule.unpack(*word, self.base);
         let decision = request.apply(&self.rule, &mut state, self.now);
-        if decision.is_ok() && request.charges {
+        if decision.is_ok() && request.charges() {
             *word = self.rule.pack(&state, self.base)?;
         }
         Some(decision)
@@ -94,7 +113,7 @@ impl<K: Hash + Eq, A: Algorithm> Shard<K, A> {
         request: Request,
     ) -> Option<Decision> {
         if let Some(cell) = self.cell(hash, key) {
-            return Some(cell.with_slot_at(self.now, |slot| slot.decide(request)));
+            return Some(cell.with_key_slot(self.now, |slot| slot.decide(request)));
         }
         self.unpack_key(hash, key);
         let (_, state) = self.plain.find_mut(hash, |(k, _)| key.is(k))?;
@@ -177,28 +196,27 @@ impl<K: Hash + Eq, A: Algorithm> Shard<K, A> {
     /// Drops idle cells, and turns those that need no more than a state back into one.
     fn sweep_cells(&mut self) -> Nanos {
         let mut earliest = Nanos::NEVER;
-        let mut now = self.now;
-        let rule = &self.rule;
-        let finished = self.cells.extract_if(|(_, cell)| {
+        let Self { now, rule, cells, .. } = self;
+        let leaving = cells.extract_if(|(_, cell)| {
             // Handles are only made under this shard's lock, so a cell with none stays so.
             if Arc::strong_count(cell) > 1 {
                 earliest = Nanos::ZERO;
                 return false;
             }
-            cell.with_slot_at(now, |slot| {
-                now = slot.line.now();
+            let (cell_time, kept_until) = cell.with_key_slot(*now, |slot| {
                 let is_plain =
                     slot.line.is_quiet() && !slot.meter.has_own_rule && slot.meter.rule == *rule;
-                let stays = !is_plain && slot.idle_at() > now;
-                earliest = if stays { earliest.min(slot.idle_at()) } else { earliest };
-                !stays
-            })
+                (slot.line.now(), if is_plain { Nanos::ZERO } else { slot.idle_at() })
+            });
+            *now = cell_time;
+            earliest = if kept_until > cell_time { earliest.min(kept_until) } else { earliest };
+            kept_until <= cell_time
         });
-        let finished: Vec<_> = finished.collect();
-        self.now = now;
-        for (key, cell) in finished {
-            let live_state = cell
-                .with_slot_at(now, |slot| (slot.idle_at() > now).then(|| slot.meter.state.clone()));
+        for (key, cell) in leaving.collect::<Vec<_>>() {
+            let now = self.now;
+            let live_state = cell.with_key_slot(now, |slot| {
+                (slot.idle_at() > now).then(|| slot.meter.state.clone())
+            });
             if let Some(state) = live_state {
                 self.insert(self.hasher.hash_one(&key), key, Entry::State(state));
             }
@@ -246,8 +264,15 @@ impl<K: Hash + Eq, A: Algorithm> Shard<K, A> {
             || evict(&mut self.plain, random, |state| Some(rule.idle_at(state)))
             || evict(&mut self.cells, random, |cell| {
                 (Arc::strong_count(cell) == 1)
-                    .then(|| cell.with_slot_at(now, |slot| slot.idle_at()))
+                    .then(|| cell.with_key_slot(now, |slot| slot.idle_at()))
             })
+    }
+}
+
+#[inline(always)]
+fn touch<K, V>(table: &HashTable<(K, V)>, hash: u64, read: impl Fn(&(K, V)) -> bool) {
+    if let Some(entry) = table.get_bucket(hash as usize & (table.num_buckets() - 1)) {
+        std::hint::black_box(read(entry));
     }
 }
 

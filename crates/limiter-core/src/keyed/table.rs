@@ -1,38 +1,36 @@
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use ahash::RandomState;
 use arc_swap::ArcSwap;
-use smallvec::SmallVec;
 
 use super::ceiling::Ceiling;
-use super::cleaner::{Cleaner, Sweep};
+use super::cleaner::Cleaner;
 use super::shard::{Entry, Shard};
 use super::{Key, KeyRef};
 use crate::cell::{Cell, Signal};
 use crate::monitor::Context;
 use crate::step::Request;
-use crate::sync::{AtomicU64, Mutex, MutexGuard};
-use crate::{Algorithm, Decision, Denied, Nanos, Options, Reason};
+use crate::sync::{AtomicU64, Mutex, MutexGuard, lock_with_backoff};
+use crate::{Algorithm, Decision, Denied, Nanos, Options};
 
+mod batch;
 mod editor;
+mod reclaim;
 
-use editor::{Editor, Guarded, SMALL_SHARD};
+use editor::{Editor, Guarded};
 
 /// Growing or sweeping stalls one shard, so more shards mean shorter stalls; but their headers
 /// compete for the cache with the keys themselves.
-const MAX_SHARDS: usize = 256;
+const MAX_SHARDS: usize = 128;
 const MIN_SHARDS: usize = if cfg!(limiter_loom) { 1 } else { 4 };
 
-/// The rest after a pass of the cleaner, per key that it left. This keeps it under 1% of a core.
-const CLEANER_REST_PER_KEY: u64 = 1_000;
+/// A table with a low ceiling gets fewer shards, of about this many keys.
+const KEYS_PER_SHARD: usize = 256;
 
-/// How often the cleaner looks at keys whose handles are still alive.
-const RECHECK: Nanos = Nanos(1_000_000_000);
-
-/// How many requests of a batch share a clock read.
-const BATCH_CHUNK: usize = 64;
+/// A table of fewer keys is likely to be in the cache already.
+const CACHED_KEYS: usize = 20_000;
 
 #[repr(align(64))]
 struct Locked<K, A: Algorithm>(Mutex<Guarded<K, A>>);
@@ -41,6 +39,8 @@ pub(super) struct Table<K, A: Algorithm> {
     shards: Box<[Locked<K, A>]>,
     hasher: RandomState,
     pub(super) context: Arc<Context>,
+    /// Only a hint, for the order in which a decision does things.
+    outgrew_cache: AtomicBool,
     /// For each shard, when a sweep can next free something. Written under that shard's lock.
     sweep_at: Box<[AtomicU64]>,
     rule: ArcSwap<A>,
@@ -55,13 +55,14 @@ impl<K: Key, A: Algorithm> Table<K, A> {
         let now = options.clock.now();
         let hasher = RandomState::new();
         let count =
-            (options.max_keys / MAX_SHARDS).clamp(MIN_SHARDS, MAX_SHARDS).next_power_of_two();
+            (options.max_keys / KEYS_PER_SHARD).clamp(MIN_SHARDS, MAX_SHARDS).next_power_of_two();
         let shard =
             |_| Locked(Mutex::new(Guarded::new(Shard::new(rule.clone(), hasher.clone(), now))));
         let shards = (0..count).map(shard).collect();
         Arc::new_cyclic(|table: &Weak<Self>| Self {
             shards,
             hasher,
+            outgrew_cache: AtomicBool::new(false),
             context: Arc::new(Context::new(options)),
             sweep_at: (0..count).map(|_| AtomicU64::new(Nanos::NEVER.0)).collect(),
             rule: ArcSwap::from_pointee(rule),
@@ -82,24 +83,39 @@ impl<K: Key, A: Algorithm> Table<K, A> {
         (hash >> 40) as usize & (self.shards.len() - 1)
     }
 
-    #[inline]
+    /// Decides, and reports the decision if it is final.
+    #[inline(always)]
     pub(super) fn decide<Q: KeyRef<K> + ?Sized>(&self, key: &Q, request: Request) -> Decision {
-        let now = self.context.clock.now();
-        self.decide_at(self.hasher.hash_one(key), key, request, now)
+        let (hash, clock) = (self.hasher.hash_one(key), &self.context.clock);
+        let now = if self.outgrew_cache.load(Relaxed) {
+            clock.refresh();
+            None
+        } else {
+            Some(clock.now())
+        };
+        self.decide_at(hash, key, request, now)
     }
 
+    /// With no time given, the clock is read under the lock, while the key's memory is on its way.
     #[inline(always)]
     fn decide_at<Q: KeyRef<K> + ?Sized>(
         &self,
         hash: u64,
         key: &Q,
         request: Request,
-        now: Nanos,
+        now: Option<Nanos>,
     ) -> Decision {
-        let mut guard = self.shards[self.shard_of(hash)].0.lock();
+        let mut guard = lock_with_backoff(&self.shards[self.shard_of(hash)].0);
+        let now = now.unwrap_or_else(|| {
+            guard.shard.touch(hash, key);
+            self.context.clock.latest()
+        });
         guard.shard.advance(now);
         match guard.shard.decide_usual(hash, key, request) {
-            Some(decision) => decision,
+            Some(decision) => {
+                drop(guard);
+                request.conclude(&self.context, decision)
+            }
             None => self.decide_unusual(guard, hash, key, request),
         }
     }
@@ -113,45 +129,22 @@ impl<K: Key, A: Algorithm> Table<K, A> {
         request: Request,
     ) -> Decision {
         let editor = Editor { table: self, index: self.shard_of(hash), guard };
-        self.with_room(editor, hash, |editor| {
+        let decision = self.with_room(editor, hash, |editor| {
             if let Some(decision) = editor.decide_known(hash, key, request) {
                 return Some(decision);
             }
             let (decision, state) = editor.decide_unknown(request);
-            if decision.is_ok() && request.charges {
+            if decision.is_ok() && request.charges() {
                 let idle_at = editor.idle_at(&state);
-                editor.reserve()?;
+                editor.reserve(Shard::states_are_full)?;
                 editor.insert(hash, key.to_key(), Entry::State(state));
                 editor.expect_expiry(idle_at);
             } else if decision.is_ok() && request.cost > 0 && self.ceiling.is_reached() {
                 return self.evicts.then_some(decision);
             }
             Some(decision)
-        })?
-    }
-
-    pub(super) fn decide_batch<'k, Q: KeyRef<K> + ?Sized + 'k>(
-        &self,
-        mut requests: impl Iterator<Item = (&'k Q, u64)>,
-        decisions: &mut Vec<Decision>,
-    ) {
-        let mut chunk = SmallVec::<[_; BATCH_CHUNK]>::new();
-        loop {
-            chunk.clear();
-            chunk.extend(
-                requests
-                    .by_ref()
-                    .take(BATCH_CHUNK)
-                    .map(|(key, cost)| (self.hasher.hash_one(key), key, cost)),
-            );
-            if chunk.is_empty() {
-                return;
-            }
-            let now = self.context.clock.now();
-            decisions.extend(chunk.iter().map(|&(hash, key, cost)| {
-                self.context.report(self.decide_at(hash, key, Request::take(cost), now))
-            }));
-        }
+        });
+        request.conclude(&self.context, decision.and_then(|decision| decision))
     }
 
     /// The key's cell, which it gets now if it had none.
@@ -163,7 +156,9 @@ impl<K: Key, A: Algorithm> Table<K, A> {
                 None => {
                     let (key, state) = match editor.take(hash, key) {
                         Some((key, state)) => (key, Some(state)),
-                        None => editor.reserve().map(|()| (key.to_key(), None))?,
+                        None => {
+                            editor.reserve(Shard::cells_are_full).map(|()| (key.to_key(), None))?
+                        }
                     };
                     let cell = editor.new_cell(state);
                     editor.insert(hash, key, Entry::Cell(Arc::clone(&cell)));
@@ -185,7 +180,7 @@ impl<K: Key, A: Algorithm> Table<K, A> {
         let hash = self.hasher.hash_one(key);
         let mut editor = self.edit(self.shard_of(hash), self.context.clock.now());
         let now = editor.now();
-        let head = editor.cell(hash, key).map(|cell| cell.with_slot_at(now, |slot| slot.reset()));
+        let head = editor.cell(hash, key).map(|cell| cell.with_key_slot(now, |slot| slot.reset()));
         let forgotten = editor.take(hash, key);
         if head.is_some() || forgotten.is_some() {
             editor.expect_expiry(now);
@@ -204,7 +199,7 @@ impl<K: Key, A: Algorithm> Table<K, A> {
         for index in 0..self.shards.len() {
             let mut editor = self.edit(index, now);
             for cell in editor.reconfigure(&rule) {
-                heads.extend(cell.with_slot_at(editor.now(), |slot| {
+                heads.extend(cell.with_key_slot(editor.now(), |slot| {
                     (!slot.meter.has_own_rule).then(|| slot.reconfigure(&rule))?
                 }));
             }
@@ -229,6 +224,14 @@ impl<K: Key, A: Algorithm> Table<K, A> {
         self.cleaner.call_at(sweep_at, &self.context.clock);
     }
 
+    fn note_size(&self) {
+        let keys = self.ceiling.len();
+        if self.outgrew_cache.load(Relaxed) != (keys > CACHED_KEYS) {
+            self.outgrew_cache.store(keys > CACHED_KEYS, Relaxed);
+        }
+        self.context.report_keys(keys);
+    }
+
     fn sweep_at(&self, index: usize) -> Nanos {
         Nanos(self.sweep_at[index].load(Relaxed))
     }
@@ -251,49 +254,5 @@ impl<K: Key, A: Algorithm> Table<K, A> {
             self.make_room(index, hash, now)?;
             editor = self.edit(index, now);
         }
-    }
-
-    /// Sweeps until a key has gone, and failing that evicts one if it may.
-    #[cold]
-    fn make_room(&self, first: usize, hash: u64, now: Nanos) -> Result<(), Denied> {
-        let mut order = (first..self.shards.len()).chain(0..first);
-        let mut next_chance = Nanos::NEVER;
-        for index in order.clone() {
-            if self.sweep_at(index) <= now {
-                self.edit(index, now).sweep();
-                if !self.ceiling.is_reached() {
-                    return Ok(());
-                }
-            }
-            next_chance = next_chance.min(self.sweep_at(index));
-        }
-        if !self.ceiling.is_reached()
-            || self.evicts && order.any(|index| self.edit(index, now).evict(hash as usize))
-        {
-            return Ok(());
-        }
-        let wait = if next_chance == Nanos::NEVER { next_chance } else { next_chance - now };
-        Err(Denied::new(Reason::TableFull, wait.max(Nanos::TICK)))
-    }
-}
-
-impl<K: Key, A: Algorithm> Sweep for Table<K, A> {
-    fn sweep(&self) {
-        self.cleaner.begin_sweep();
-        let now = self.context.clock.now();
-        let mut next = Nanos::NEVER;
-        for index in 0..self.shards.len() {
-            // The lock is taken even when nothing is due: it orders this pass with inserts.
-            let mut editor = self.edit(index, now);
-            if self.sweep_at(index) <= now {
-                // A panic in a key's or an algorithm's code has been reported by its hook.
-                let _ = catch_unwind(AssertUnwindSafe(|| editor.sweep()));
-            }
-            let sweep_at = self.sweep_at(index);
-            next = next.min(if sweep_at <= now { now + RECHECK } else { sweep_at });
-        }
-        let rest = Nanos(CLEANER_REST_PER_KEY.saturating_mul(self.ceiling.len() as u64));
-        let rest = if self.ceiling.len() > SMALL_SHARD { rest } else { Nanos::ZERO };
-        self.cleaner.call_at(next.max(now + rest), &self.context.clock);
     }
 }

@@ -44,13 +44,13 @@ impl<K: Key, A: Algorithm> Editor<'_, K, A> {
     }
 
     /// Takes room for one more key. Expired keys go first if the shard would have to grow.
-    pub(super) fn reserve(&mut self) -> Option<()> {
-        if self.is_at_capacity() && self.table.sweep_at(self.index) <= self.now() {
+    pub(super) fn reserve(&mut self, would_grow: fn(&Shard<K, A>) -> bool) -> Option<()> {
+        if would_grow(self) && self.table.sweep_at(self.index) <= self.now() {
             self.sweep();
         }
         self.table.ceiling.admit().then(|| {
             self.guard.counted += 1;
-            self.table.context.report_keys(self.table.ceiling.len());
+            self.table.note_size();
         })
     }
 
@@ -63,8 +63,11 @@ impl<K: Key, A: Algorithm> Editor<'_, K, A> {
 
     pub(super) fn sweep(&mut self) {
         let earliest = self.guard.shard.sweep();
-        let keys =
-            if self.len() > SMALL_SHARD { self.len() * self.table.sweep_at.len() } else { 0 };
+        let keys = if self.len() > SMALL_SHARD {
+            self.sweep_effort() * self.table.sweep_at.len()
+        } else {
+            0
+        };
         self.guard.rests_until = self.now() + Nanos(REST_PER_KEY * keys as u64);
         self.table.sweep_at[self.index].store(earliest.max(self.guard.rests_until).0, Relaxed);
         self.recount();
@@ -75,7 +78,7 @@ impl<K: Key, A: Algorithm> Editor<'_, K, A> {
         if gone > 0 {
             self.guard.counted -= gone;
             self.table.ceiling.release(gone);
-            self.table.context.report_keys(self.table.ceiling.len());
+            self.table.note_size();
         }
     }
 }

@@ -1,0 +1,56 @@
+//! Many requests in one call.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use smallvec::SmallVec;
+
+use super::{MAX_SHARDS, Table};
+use crate::step::Request;
+use crate::{Algorithm, Decision, Key, KeyRef};
+
+/// How many requests of a batch share a clock read.
+const BATCH_CHUNK: usize = 64;
+
+impl<K: Key, A: Algorithm> Table<K, A> {
+    pub(in crate::keyed) fn decide_batch<'k, Q: KeyRef<K> + ?Sized + 'k>(
+        &self,
+        mut requests: impl Iterator<Item = (&'k Q, u64)>,
+        decisions: &mut Vec<Decision>,
+    ) {
+        let mut chunk = SmallVec::<[_; BATCH_CHUNK]>::new();
+        loop {
+            chunk.clear();
+            chunk.extend(
+                requests
+                    .by_ref()
+                    .take(BATCH_CHUNK)
+                    .map(|(key, cost)| (self.hasher.hash_one(key), key, cost)),
+            );
+            if chunk.is_empty() {
+                return;
+            }
+            self.touch_all(&chunk);
+            let now = self.context.clock.now();
+            decisions.extend(chunk.iter().map(|&(hash, key, cost)| {
+                self.decide_at(hash, key, Request::take(cost), Some(now))
+            }));
+        }
+    }
+
+    /// Fetches the keys' memory all at once. A lock operation waits for earlier loads, so all the
+    /// locks come first. A shard that is busy is passed over, since this is only a head start.
+    fn touch_all<Q: KeyRef<K> + ?Sized>(&self, chunk: &[(u64, &Q, u64)]) {
+        if !self.outgrew_cache.load(Relaxed) {
+            return;
+        }
+        let mut held = [const { None }; MAX_SHARDS];
+        for index in chunk.iter().map(|&(hash, ..)| self.shard_of(hash)) {
+            held[index] = held[index].take().or_else(|| self.shards[index].0.try_lock());
+        }
+        for &(hash, key, _) in chunk {
+            if let Some(guard) = &held[self.shard_of(hash)] {
+                guard.shard.touch(hash, key);
+            }
+        }
+    }
+}
