@@ -5,6 +5,8 @@ use limiter_core::{
 };
 use smallvec::SmallVec;
 
+mod stored;
+
 const MAX_FAILURES: u64 = 1_000;
 
 /// After so many failures in a period, a ban. This is the rule of a [`Lockout`](crate::Lockout).

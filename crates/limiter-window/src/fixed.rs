@@ -4,6 +4,8 @@ use limiter_core::{Algorithm, Allowed, Charge, ConfigError, Decision, Denied, Na
 
 use crate::margin::checked_margin;
 
+mod stored;
+
 /// Counts within a window, and starts again when the window closes.
 ///
 /// A window opens at the first admission after the last one closed. Up to twice the quota can pass

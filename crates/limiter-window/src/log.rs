@@ -5,6 +5,8 @@ use limiter_core::{Algorithm, Allowed, Charge, ConfigError, Decision, Denied, Na
 
 use crate::margin::checked_margin;
 
+mod stored;
+
 /// Exactly the quota in any period, by remembering each admission.
 ///
 /// An admission takes 16 bytes, whatever its cost, until it is one period old. This is the

@@ -6,6 +6,8 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::margin::checked_margin;
 
+mod stored;
+
 const DEFAULT_SLOTS: usize = 10;
 const MAX_SLOTS: u64 = 1_000;
 

@@ -1,0 +1,26 @@
+use limiter_core::Nanos;
+
+use super::{BanRule, BanState, MAX_FAILURES};
+
+impl BanRule {
+    /// For stores: the first ban, the longest ban and the growth factor.
+    #[doc(hidden)]
+    pub fn stored_settings(&self) -> (Nanos, Nanos, u32) {
+        (self.first_ban, self.longest_ban, self.factor)
+    }
+}
+
+impl BanState {
+    /// For stores: a state with `attempts` that all began at `latest`.
+    #[doc(hidden)]
+    pub fn stored(
+        attempts: u64,
+        latest: Nanos,
+        banned_until: Nanos,
+        bans_served: u32,
+        bans_forgotten_at: Nanos,
+    ) -> Self {
+        let attempts = (0..attempts.min(MAX_FAILURES)).map(|_| latest).collect();
+        Self { attempts, banned_until, bans_served, bans_forgotten_at }
+    }
+}

@@ -1,0 +1,223 @@
+//! How each algorithm's settings go to the script, and how its state comes back.
+
+use std::time::Duration;
+
+use limiter_bucket::{BucketState, LeakyBucket, TokenBucket};
+use limiter_core::backend::{Rate, Ticks};
+use limiter_core::{Algorithm, ConfigError, Nanos, Quota};
+use limiter_ipcooldown::{BanRule, BanState};
+use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
+use num_integer::Integer;
+
+/// With debt of as much again, sums of these stay exact in Lua's doubles.
+const MAX_PERMITS: u64 = 1_000_000_000_000_000;
+const MAX_SPAN: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
+
+/// An algorithm that Redis can run: [`TokenBucket`], [`LeakyBucket`], [`FixedWindow`],
+/// [`SlidingWindow`], [`SlidingLog`] or [`BanRule`].
+///
+/// Redis counts in microseconds. Periods, margins and bans must be whole ones, up to 10 years, and
+/// counts at most 10^15.
+pub trait RedisAlgorithm: Algorithm + Scripted {}
+
+impl<A: Scripted> RedisAlgorithm for A {}
+
+/// What the script says of a state: enough to decide one request as the whole state would.
+pub(crate) type View = [u64; 5];
+
+/// The other half of a file in `lua/`. Unnameable outside the crate, which seals the trait above.
+pub trait Scripted: Algorithm {
+    /// Names the algorithm in the script, in keys and in records.
+    const LETTER: u8;
+    /// How many numbers of a view the script sends.
+    const VIEW_LEN: usize;
+    /// Whether `n` requests are admitted just if `n` times the cost is.
+    const ADDS_UP: bool = true;
+
+    /// The arguments of the algorithm's Lua function.
+    fn settings(&self) -> Result<Vec<u64>, ConfigError>;
+
+    /// The state that `view` describes at `at`.
+    fn restore(&self, view: View, at: Nanos) -> Self::State;
+
+    /// When the key is as good as new.
+    fn restored_idle_at(&self, state: &Self::State, _view: View) -> Nanos {
+        self.idle_at(state)
+    }
+
+    /// Roughly the most server time that one decision takes, with a bucket's as 1.
+    fn effort(&self) -> usize {
+        1
+    }
+}
+
+pub(crate) fn from_micros(micros: u64) -> Nanos {
+    Nanos(micros.saturating_mul(1_000))
+}
+
+fn micros(setting: &'static str, span: Nanos) -> Result<u64, ConfigError> {
+    match (Duration::from(span), span.0.div_rem(&1_000)) {
+        (span, (micros, 0)) if span <= MAX_SPAN => Ok(micros),
+        (span, _) => {
+            Err(ConfigError::new(setting, span, "whole microseconds up to 10 years, in Redis"))
+        }
+    }
+}
+
+fn count(setting: &'static str, count: u64) -> Result<u64, ConfigError> {
+    match count {
+        ..=MAX_PERMITS => Ok(count),
+        _ => Err(ConfigError::new(setting, count, "at most 10^15, in Redis")),
+    }
+}
+
+fn permits_and_period(quota: Quota) -> Result<(u64, u64), ConfigError> {
+    Ok((count("permits", quota.permits())?, micros("period", quota.period_nanos())?))
+}
+
+fn lowest_terms(count: u64, micros: u64) -> (u64, u64) {
+    let common = count.gcd(&micros);
+    (count / common, micros / common)
+}
+
+/// A state in which each `(time, cost)` was admitted.
+fn replay<A: Algorithm>(algorithm: &A, charges: &[(u64, u64)]) -> A::State {
+    let mut state = algorithm.fresh();
+    for &(at, cost) in charges.iter().filter(|&&(_, cost)| cost > 0) {
+        algorithm.charge(&mut state, from_micros(at), cost);
+    }
+    state
+}
+
+/// A sliding limit's usage in two lumps: what has to expire before the request fits, and the rest.
+fn two_lumps<A: Algorithm>(algorithm: &A, view: View) -> A::State {
+    let [used, newest_at, pivot_at, after_pivot, _] = view;
+    replay(algorithm, &[(pivot_at, used.saturating_sub(after_pivot)), (newest_at, after_pivot)])
+}
+
+macro_rules! scripted_bucket {
+    ($bucket:ty, $letter:literal, $size:literal) => {
+        impl Scripted for $bucket {
+            const LETTER: u8 = $letter;
+            const VIEW_LEN: usize = 3;
+
+            fn settings(&self) -> Result<Vec<u64>, ConfigError> {
+                let (permits, period) = permits_and_period(self.quota())?;
+                let size = count($size, self.max_cost())?;
+                let rate = Rate::new(self.quota());
+                if Duration::from(rate.time(rate.permit_ticks(size))) > 10 * MAX_SPAN {
+                    return Err(ConfigError::new(
+                        $size,
+                        size,
+                        "at most 100 years' worth, in Redis",
+                    ));
+                }
+                let (permits, period) = lowest_terms(permits, period);
+                Ok(vec![permits, period, size])
+            }
+
+            fn restore(&self, [whole, part, ..]: View, at: Nanos) -> BucketState {
+                bucket_at(self.quota(), whole, part, at)
+            }
+
+            fn restored_idle_at(&self, state: &BucketState, view: View) -> Nanos {
+                let [_, _, shelved_until, ..] = view;
+                self.idle_at(state).max(from_micros(shelved_until))
+            }
+        }
+    };
+}
+
+scripted_bucket!(TokenBucket, b't', "burst");
+scripted_bucket!(LeakyBucket, b'l', "capacity");
+
+fn bucket_at(quota: Quota, whole: u64, part: u64, at: Nanos) -> BucketState {
+    let rate = Rate::new(quota);
+    let mut level = rate.permit_ticks(whole);
+    if part > 0 {
+        let (_, parts) = lowest_terms(quota.permits(), quota.period_nanos().0 / 1_000);
+        level += Ticks::from(part) * (rate.permit_ticks(1) / Ticks::from(parts));
+    }
+    BucketState::drained_at(rate.time_ticks(at) + level)
+}
+
+impl Scripted for FixedWindow {
+    const LETTER: u8 = b'f';
+    const VIEW_LEN: usize = 3;
+
+    fn settings(&self) -> Result<Vec<u64>, ConfigError> {
+        let (permits, period) = permits_and_period(self.quota())?;
+        let (margin, is_aligned) = self.stored_settings();
+        Ok(vec![permits, period, micros("margin", margin)?, is_aligned.into()])
+    }
+
+    fn restore(&self, [opened, used, ..]: View, _at: Nanos) -> Self::State {
+        replay(self, &[(opened, used)])
+    }
+}
+
+impl Scripted for SlidingWindow {
+    const LETTER: u8 = b'w';
+    const VIEW_LEN: usize = 5;
+
+    fn settings(&self) -> Result<Vec<u64>, ConfigError> {
+        let (permits, period) = permits_and_period(self.quota())?;
+        let (margin, slots) = self.stored_settings();
+        let span = period + micros("margin", margin)?;
+        if slots > span {
+            return Err(ConfigError::new("slots", slots, "at most one a microsecond, in Redis"));
+        }
+        let (pace, span) = lowest_terms(slots, span);
+        Ok(vec![pace, span, permits, slots])
+    }
+
+    fn restore(&self, view: View, _at: Nanos) -> Self::State {
+        two_lumps(self, view)
+    }
+
+    fn effort(&self) -> usize {
+        2 + self.stored_settings().1 as usize / 16
+    }
+}
+
+impl Scripted for SlidingLog {
+    const LETTER: u8 = b's';
+    const VIEW_LEN: usize = 4;
+
+    fn settings(&self) -> Result<Vec<u64>, ConfigError> {
+        let (permits, period) = permits_and_period(self.quota())?;
+        Ok(vec![permits, period + micros("margin", self.stored_settings())?])
+    }
+
+    fn restore(&self, view: View, _at: Nanos) -> Self::State {
+        two_lumps(self, view)
+    }
+
+    fn effort(&self) -> usize {
+        8
+    }
+}
+
+impl Scripted for BanRule {
+    const LETTER: u8 = b'b';
+    const VIEW_LEN: usize = 5;
+    const ADDS_UP: bool = false;
+
+    fn settings(&self) -> Result<Vec<u64>, ConfigError> {
+        let (failures, period) = permits_and_period(self.quota())?;
+        let (first, longest, factor) = self.stored_settings();
+        let (first, longest) = (micros("ban", first)?, micros("longest ban", longest)?);
+        Ok(vec![failures, period, first, longest, factor.into()])
+    }
+
+    fn restore(&self, view: View, _at: Nanos) -> BanState {
+        let [attempts, _, _, served, _] = view;
+        let [_, latest, banned_until, _, forgotten_at] = view.map(from_micros);
+        let served = served.try_into().unwrap_or(u32::MAX);
+        BanState::stored(attempts, latest, banned_until, served, forgotten_at)
+    }
+
+    fn effort(&self) -> usize {
+        2 + self.quota().permits() as usize / 16
+    }
+}

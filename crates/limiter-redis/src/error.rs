@@ -1,0 +1,70 @@
+use std::fmt::{self, Display};
+
+use limiter_core::{ConfigError, Outage};
+use redis::ErrorKind;
+
+/// Redis could not be reached or used. The message never contains a password.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RedisError {
+    outage: Option<Outage>,
+    message: String,
+}
+
+impl RedisError {
+    /// What went wrong with the server, or `None` if a setting or the URL is at fault.
+    pub fn outage(&self) -> Option<Outage> {
+        self.outage
+    }
+
+    pub(crate) fn new(outage: Outage, message: impl Display) -> Self {
+        Self { outage: Some(outage), message: message.to_string() }
+    }
+
+    pub(crate) fn setting(message: impl Display) -> Self {
+        Self { outage: None, message: message.to_string() }
+    }
+
+    pub(crate) fn of_client(error: redis::RedisError) -> Self {
+        let outage = match error.kind() {
+            ErrorKind::InvalidClientConfig => return Self::setting(error),
+            _ if error.is_timeout() => Outage::Timeout,
+            ErrorKind::Io | ErrorKind::Parse => Outage::Disconnected,
+            _ => Outage::Rejected,
+        };
+        Self::new(outage, error)
+    }
+
+    pub(crate) fn of_outage(outage: Outage) -> Self {
+        let message = match outage {
+            Outage::Timeout => "Redis did not answer in time",
+            Outage::Disconnected => "there is no connection to Redis",
+            Outage::Overloaded => "the queue of calls to Redis is full",
+            Outage::BadValue => "the value under the key is not a limiter's record",
+            _ => "Redis answered with an error",
+        };
+        Self::new(outage, message)
+    }
+
+    pub(crate) fn during(self, activity: impl Display) -> Self {
+        Self { message: format!("{activity}: {}", self.message), ..self }
+    }
+
+    /// The outage that callers are told of.
+    pub(crate) fn cause(&self) -> Outage {
+        self.outage.unwrap_or(Outage::Disconnected)
+    }
+}
+
+impl From<ConfigError> for RedisError {
+    fn from(error: ConfigError) -> Self {
+        Self::setting(error)
+    }
+}
+
+impl Display for RedisError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for RedisError {}

@@ -1,0 +1,84 @@
+use limiter_core::Outage;
+
+use super::{Action, Goal, Mark, Step, Verdict};
+use crate::algorithm::{View, from_micros};
+
+const BAD_VALUE: u16 = u16::MAX;
+const REJECTED: u16 = u16::MAX - 1;
+/// No number that the script computes from a sound record reaches this.
+const INEXACT: u64 = 1 << 53;
+
+/// A key as the script found it, before any charge.
+pub(crate) struct Reading {
+    pub(crate) granted: usize,
+    pub(crate) now: u64,
+    /// The end of the key's block, or `now`.
+    pub(crate) at: u64,
+    pub(crate) view: View,
+}
+
+/// What a run of the script returned, read one step at a time.
+pub(crate) struct Reply<'a> {
+    clock: u64,
+    rest: &'a [u8],
+}
+
+impl<'a> Reply<'a> {
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        let mut reply = Self { clock: 0, rest: bytes };
+        // A reply without a time has no steps either, and each of them reports that.
+        reply.clock = reply.take().map_or(0, u64::from_le_bytes);
+        reply
+    }
+
+    /// Passes `each` what came of each of `times` equal steps: `None` if they decide nothing.
+    pub(crate) fn read(
+        &mut self,
+        step: &Step,
+        times: usize,
+        mut each: impl FnMut(Result<Option<Verdict>, Outage>),
+    ) {
+        let (clock, outcome) = (self.clock, self.reading(step));
+        let (Ok(Some((reading, ledger))), &Action::Decide(demand)) = (&outcome, &step.action)
+        else {
+            let failure = outcome.err();
+            return (0..times).for_each(|_| each(failure.map_or(Ok(None), Err)));
+        };
+        let (at, lag) = (reading.now, from_micros(clock.saturating_sub(reading.now)));
+        let block = from_micros(reading.at.saturating_sub(at));
+        step.rule.replay(reading, demand, times, &mut |decision| {
+            let is_held = demand.goal == Goal::Reserve && (reading.granted > 0 || demand.cost == 0);
+            let (cost, ledger, view) = (demand.cost, *ledger, reading.view);
+            let mark = is_held.then(|| Box::new(Mark { at, cost, ledger, view }));
+            each(decision.map(|decision| Some(Verdict { decision, at, lag, block, mark })));
+        });
+    }
+
+    fn reading(&mut self, step: &Step) -> Result<Option<(Reading, [u64; 3])>, Outage> {
+        let (granted, goal) = match (u16::from_le_bytes(self.take()?), &step.action) {
+            (BAD_VALUE, _) => return Err(Outage::BadValue),
+            (REJECTED, _) => return Err(Outage::Rejected),
+            (granted, Action::Decide(demand)) => (granted.into(), demand.goal),
+            _ => return Ok(None),
+        };
+        let (mut times, mut view, mut ledger) = ([0; 2], View::default(), [0; 3]);
+        let ledger_len = if goal == Goal::Reserve { ledger.len() } else { 0 };
+        let mut is_sound = true;
+        for number in
+            times.iter_mut().chain(&mut view[..step.rule.view_len]).chain(&mut ledger[..ledger_len])
+        {
+            *number = u64::from_le_bytes(self.take()?);
+            is_sound &= *number < INEXACT;
+        }
+        let [now, at] = times;
+        is_sound
+            .then_some(Some((Reading { granted, now, at, view }, ledger)))
+            .ok_or(Outage::BadValue)
+    }
+
+    fn take<const N: usize>(&mut self) -> Result<[u8; N], Outage> {
+        let (taken, rest) = self.rest.split_first_chunk().ok_or(Outage::Rejected)?;
+        self.rest = rest;
+        Ok(*taken)
+    }
+}

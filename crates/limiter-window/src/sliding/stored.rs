@@ -1,0 +1,11 @@
+use limiter_core::Nanos;
+
+use super::SlidingWindow;
+
+impl SlidingWindow {
+    /// For stores: the margin, and the number of slots.
+    #[doc(hidden)]
+    pub fn stored_settings(&self) -> (Nanos, u64) {
+        (self.margin, self.slots as u64)
+    }
+}
