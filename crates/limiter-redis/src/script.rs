@@ -16,11 +16,13 @@ pub(crate) use reply::{Reading, Reply};
 
 const SOURCE: &str = concat!(
     include_str!("../lua/prelude.lua"),
+    "local function rule_of(letter, head)\n",
     include_str!("../lua/bucket.lua"),
     include_str!("../lua/fixed.lua"),
     include_str!("../lua/sliding.lua"),
     include_str!("../lua/log.lua"),
     include_str!("../lua/ban.lua"),
+    "end\n",
     include_str!("../lua/main.lua"),
 );
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use futures_util::future::BoxFuture;
 use limiter_core::backend::SteadyClock;
 use limiter_core::{Options, Outage};
 use parking_lot::Mutex;
@@ -26,7 +27,7 @@ mod url;
 
 use discovery::{Scout, Shard};
 use link::Link;
-use queue::Queue;
+use queue::{Entry, Queue};
 use url::{Target, Topology};
 
 /// Steps that one run of the script takes together.
@@ -58,12 +59,19 @@ struct Node {
 }
 
 /// A job that is on its way.
-pub(crate) struct Ticket(Result<oneshot::Receiver<Outcome>, Outage>);
+pub(crate) struct Ticket {
+    receiver: Result<oneshot::Receiver<Outcome>, Outage>,
+    /// The call itself, if no courier is making it.
+    errand: Option<BoxFuture<'static, ()>>,
+}
 
 impl Ticket {
     pub(crate) async fn outcome(self) -> Outcome {
+        if let Some(errand) = self.errand {
+            errand.await;
+        }
         // The sender is dropped unused only if the runtime has shut down.
-        self.0?.await.unwrap_or(Err(Outage::Disconnected))
+        self.receiver?.await.unwrap_or(Err(Outage::Disconnected))
     }
 }
 
@@ -101,24 +109,37 @@ impl Store {
 
     /// Queues `job`, whose keys [can be decided together](Self::can_join).
     pub(crate) fn submit(self: &Arc<Self>, job: Job) -> Ticket {
+        self.dispatch(job, false)
+    }
+
+    /// [`submit`](Self::submit) for a caller that awaits the ticket at once. If nothing else is under
+    /// way it makes the call itself, since a courier's two hand-overs can cost more than the script.
+    pub(crate) fn call(self: &Arc<Self>, job: Job) -> Ticket {
+        self.dispatch(job, true)
+    }
+
+    fn dispatch(self: &Arc<Self>, job: Job, may_carry: bool) -> Ticket {
+        let refused = |outage| Ticket { receiver: Err(outage), errand: None };
         let routes = self.routes.load();
         let slot = if self.is_cluster() { job[0].key.slot() } else { 0 };
         let route = routes.get(routes.partition_point(|(shard, _)| *shard.slots.end() < slot));
         let Some((_, node)) = route.filter(|(shard, _)| shard.slots.contains(&slot)) else {
-            return Ticket(Err(Outage::Disconnected));
+            return refused(Outage::Disconnected);
         };
-        Ticket(node.link.outage().map_or_else(|| self.enqueue(node, job), Err))
-    }
+        if let Some(outage) = node.link.outage() {
+            return refused(outage);
+        }
 
-    fn enqueue(
-        self: &Arc<Self>,
-        node: &Arc<Node>,
-        job: Job,
-    ) -> Result<oneshot::Receiver<Outcome>, Outage> {
         let (sender, receiver) = oneshot::channel();
         let mut queue = node.queue.lock();
+        if may_carry && queue.is_idle() && self.is_on_own_runtime() {
+            queue.set_errand(true);
+            drop(queue);
+            let errand = batch::errand(self, node, Entry::new(job, sender));
+            return Ticket { receiver: Ok(receiver), errand: Some(Box::pin(errand)) };
+        }
         if queue.callers() >= self.options.max_queued {
-            return Err(Outage::Overloaded);
+            return refused(Outage::Overloaded);
         }
         queue.push(job, sender);
         let needs_courier = queue.call_courier();
@@ -126,7 +147,12 @@ impl Store {
         if needs_courier {
             batch::Courier::start(self, node);
         }
-        Ok(receiver)
+        Ticket { receiver: Ok(receiver), errand: None }
+    }
+
+    /// The deadline needs a timer, which another executor may not have.
+    fn is_on_own_runtime(&self) -> bool {
+        Handle::try_current().is_ok_and(|current| current.id() == self.runtime.id())
     }
 
     /// Whether one run of the script can touch both keys.

@@ -58,7 +58,7 @@ impl Subject {
             Ok(asked) => {
                 let demand = Demand::new(if head.is_some() { Goal::Peek } else { goal }, cost);
                 let job = smallvec![self.step(Arc::clone(&rule), Action::Decide(demand))];
-                match store.submit(job).outcome().await {
+                match store.call(job).outcome().await {
                     Ok(verdicts) => verdicts[0].decision.inspect_err(|_| {
                         let request = (&self.key, rule, cost);
                         store.refusals.remember(asked, request, &verdicts[0], store.clock.now());

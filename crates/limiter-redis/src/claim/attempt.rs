@@ -150,7 +150,7 @@ impl<'a, 'w> Attempt<'a, 'w> {
             push(index, Demand { is_guarded, is_paced: demand.is_paced && !is_guarded, ..demand });
         }
 
-        match self.parts[group[0]].subject.limit.store.submit(job).outcome().await {
+        match self.parts[group[0]].subject.limit.store.call(job).outcome().await {
             Ok(mut verdicts) => {
                 let charges = verdicts.len() - group.len();
                 let answers = group.iter().enumerate().map(|(nth, &index)| {

@@ -37,6 +37,8 @@ impl Courier {
 
     async fn work(mut self) {
         loop {
+            // Tasks that are ready to run may be about to add to the batch.
+            tokio::task::yield_now().await;
             let (mut batch, needs_help) = {
                 let mut queue = self.node.queue.lock();
                 (queue.take(std::mem::take(&mut self.is_new)), queue.call_courier())
@@ -51,9 +53,10 @@ impl Courier {
             self.weed(&mut batch);
             if self.store.is_cluster() {
                 // Different keys are in different slots, all but always.
-                join_all(batch.chunks_mut(1).map(|entry| self.carry(entry))).await;
+                join_all(batch.chunks_mut(1).map(|entry| carry(&self.store, &self.node, entry)))
+                    .await;
             } else if !batch.is_empty() {
-                self.carry(&mut batch).await;
+                carry(&self.store, &self.node, &mut batch).await;
             }
         }
     }
@@ -71,22 +74,39 @@ impl Courier {
             !entry.callers.is_empty()
         });
     }
+}
 
-    async fn carry(&self, entries: &mut [Entry]) {
-        let mut call = Call::default();
-        for entry in &*entries {
-            for (earlier, step) in entry.job.iter().enumerate() {
-                call.push(step, entry.callers.len(), earlier);
-            }
+/// One caller's own call, which [`Queue::set_errand`](super::Queue::set_errand) has been told of.
+pub(super) fn errand(
+    store: &Arc<Store>,
+    node: &Arc<Node>,
+    entry: Entry,
+) -> impl Future<Output = ()> + use<> {
+    struct Errand(Arc<Node>);
+
+    impl Drop for Errand {
+        fn drop(&mut self) {
+            self.0.queue.lock().set_errand(false);
         }
-        let deadline = entries[0].queued_at + self.store.options.deadline;
-        match send(&self.store, &self.node, &call, deadline).await {
-            Ok((bytes, _)) => {
-                let mut reply = Reply::new(&bytes);
-                entries.iter_mut().for_each(|entry| deliver(entry, &mut reply));
-            }
-            Err(error) => entries.iter_mut().for_each(|entry| fail(entry, error.cause())),
+    }
+
+    let (store, errand) = (Arc::clone(store), Errand(Arc::clone(node)));
+    async move { carry(&store, &errand.0, &mut [entry]).await }
+}
+
+async fn carry(store: &Store, node: &Arc<Node>, entries: &mut [Entry]) {
+    let mut call = Call::default();
+    for entry in &*entries {
+        for (earlier, step) in entry.job.iter().enumerate() {
+            call.push(step, entry.callers.len(), earlier);
         }
+    }
+    match send(store, node, &call, entries[0].queued_at + store.options.deadline).await {
+        Ok((bytes, _)) => {
+            let mut reply = Reply::new(&bytes);
+            entries.iter_mut().for_each(|entry| deliver(entry, &mut reply));
+        }
+        Err(error) => entries.iter_mut().for_each(|entry| fail(entry, error.cause())),
     }
 }
 
@@ -216,11 +236,11 @@ async fn exchange(
 }
 
 fn split(value: Value) -> Returned {
-    let mut strings =
-        value.into_sequence().unwrap_or_default().into_iter().map(|item| match item {
-            Value::BulkString(bytes) => bytes,
-            _ => Vec::new(),
-        });
-    let rejection = |text: Vec<u8>| RedisError::new(Outage::Rejected, text.escape_ascii());
-    (strings.next().unwrap_or_default(), strings.next().map(rejection))
+    match value {
+        Value::BulkString(replies) => (replies, None),
+        other => match redis::from_redis_value::<(Vec<u8>, String)>(other) {
+            Ok((replies, error)) => (replies, Some(RedisError::new(Outage::Rejected, error))),
+            Err(error) => (Vec::new(), Some(RedisError::new(Outage::Rejected, error))),
+        },
+    }
 }

@@ -29,6 +29,10 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    pub(super) fn new(job: Job, caller: oneshot::Sender<Outcome>) -> Self {
+        Self { job, callers: smallvec![caller], queued_at: Instant::now() }
+    }
+
     fn effort(&self) -> usize {
         self.job.iter().map(|step| step.effort()).sum()
     }
@@ -45,6 +49,8 @@ pub(super) struct Queue {
     couriers: usize,
     /// Whether a courier has been called and has not yet taken its first batch.
     is_courier_coming: bool,
+    /// Whether a caller is making its own call.
+    has_errand: bool,
 }
 
 impl Default for Queue {
@@ -57,6 +63,7 @@ impl Default for Queue {
             effort: 0,
             couriers: 0,
             is_courier_coming: false,
+            has_errand: false,
         }
     }
 }
@@ -64,6 +71,14 @@ impl Default for Queue {
 impl Queue {
     pub(super) fn callers(&self) -> usize {
         self.callers
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.couriers == 0 && !self.has_errand
+    }
+
+    pub(super) fn set_errand(&mut self, has_errand: bool) {
+        self.has_errand = has_errand;
     }
 
     pub(super) fn push(&mut self, job: Job, caller: oneshot::Sender<Outcome>) {
@@ -80,7 +95,7 @@ impl Queue {
         for step in &job {
             self.recent[bucket(step.key.tag)] = self.taken.wrapping_add(self.entries.len());
         }
-        let entry = Entry { job, callers: smallvec![caller], queued_at: Instant::now() };
+        let entry = Entry::new(job, caller);
         self.effort += entry.effort();
         self.entries.push_back(entry);
     }

@@ -1,0 +1,183 @@
+//! Redis on loopback, beside the usual way: one `EVALSHA` of a plain GCRA script for each decision,
+//! on a multiplexed connection. Both sides run on Tokio's default runtime.
+
+use std::hint::black_box;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use limiter_benches::{Bench, Case, inputs};
+use limiter_redis::{OnOutage, Redis, RedisAlgorithm, RedisLimiter, RedisOptions};
+use limiter_testservers::{Cluster, Program, Server};
+use limiters::{
+    BanRule, Decision, FixedWindow, LeakyBucket, Quota, SlidingLog, SlidingWindow, TokenBucket,
+};
+use redis::io::tcp::TcpSettings;
+use redis::{AsyncConnectionConfig, IntoConnectionInfo};
+use tokio::runtime::Runtime;
+
+const TASKS: u64 = 256;
+const MANY_KEYS: usize = 100_000;
+/// At one permit a second no key expires during a run, and with this burst none is refused.
+const ROOMY: u64 = 1_000_000_000;
+
+/// Returns what we do: the verdict, the permits left, and the time to the reset or the retry.
+const PLAIN_SCRIPT: &str = "
+    local time = redis.call('TIME')
+    local now, interval, burst = time[1] * 1e6 + time[2], tonumber(ARGV[1]), tonumber(ARGV[2])
+    local level = math.max((tonumber(redis.call('GET', KEYS[1])) or 0) - now, 0) + interval
+    local room = burst * interval - level
+    if room < 0 then return {0, 0, -room} end
+    redis.call('SET', KEYS[1], now + level, 'PX', string.format('%d', level / 1000 + 1))
+    return {1, math.floor(room / interval), level}";
+
+fn main() {
+    let (mut bench, runtime) = (Bench::from_env(), Runtime::new().unwrap());
+    let load = |tasks, keys| Load { runtime: &runtime, tasks, keys: inputs::names(keys).into() };
+    for (name, tasks, keys, burst, goal) in [
+        ("100,000 keys, 256 tasks", TASKS, MANY_KEYS, ROOMY, 2.0),
+        ("one hot key, 256 tasks", TASKS, 1, ROOMY, 10.0),
+        ("a flood on a refused key, 256 tasks", TASKS, 1, 1, 20.0),
+        ("a lone caller", 1, 1_000, ROOMY, 0.9),
+    ] {
+        bench.case(&format!("Redis: {name}"), |case| {
+            let (server, load) = (Server::start(), load(tasks, keys));
+            case.ours(load.ours(&server.url(), bucket(burst)));
+            case.peer("plain script", goal, load.plain(&server, burst));
+        });
+    }
+
+    let hourly = Quota::new(ROOMY, Duration::from_secs(3_600)).unwrap();
+    let leaky = LeakyBucket::new("1/s".parse().unwrap()).capacity(ROOMY).unwrap();
+    let bans = BanRule::new("5/min".parse().unwrap(), Duration::from_secs(60)).unwrap();
+    let many = || load(TASKS, MANY_KEYS);
+    bench.case("Redis: server CPU, TokenBucket", |case| server_cost(case, &many()));
+    alone(&mut bench, "LeakyBucket", many, leaky);
+    alone(&mut bench, "FixedWindow", many, FixedWindow::new(hourly));
+    alone(&mut bench, "SlidingWindow", many, SlidingWindow::new(hourly));
+    alone(&mut bench, "SlidingLog", many, SlidingLog::new(hourly));
+    alone(&mut bench, "BanRule", many, bans);
+
+    bench.case("Redis: receipt, reserve and settle", |case| {
+        let (server, load) = (Server::start(), many());
+        let limiter = load.limiter(&server.url(), bucket(ROOMY));
+        case.ours(load.routine(move |key| {
+            let claim = limiter.key(key).claim(4);
+            async move { claim.try_reserve().await.unwrap().settle(2).await.unwrap() }
+        }));
+    });
+    bench.case("Redis: two limits combined", |case| {
+        let (server, load) = (Server::start(), many());
+        let limiter = load.limiter(&server.url(), bucket(ROOMY));
+        case.ours(load.routine(move |key| {
+            let claim = limiter.key(key).claim(1).and(limiter.key("global").claim(1));
+            async move { by_redis(claim.try_acquire().await) }
+        }));
+    });
+    for (name, keys) in [("100,000 keys", MANY_KEYS), ("one hot key", 1)] {
+        bench.case(&format!("Redis: Cluster of three, {name}"), |case| {
+            let cluster = Cluster::start(Program::find());
+            case.ours(load(TASKS, keys).ours(&cluster.url(), bucket(ROOMY)));
+        });
+    }
+}
+
+fn bucket(burst: u64) -> TokenBucket {
+    TokenBucket::new("1/s".parse().unwrap()).burst(burst).unwrap()
+}
+
+fn alone<'a>(
+    bench: &mut Bench,
+    name: &str,
+    load: impl Fn() -> Load<'a>,
+    rule: impl RedisAlgorithm,
+) {
+    bench.case(&format!("Redis: {name}, 100,000 keys"), |case| {
+        let server = Server::start();
+        case.ours(load().ours(&server.url(), rule));
+    });
+}
+
+/// The server's processor time for a decision, which is what sizes a deployment.
+fn server_cost(case: &mut Case<'_>, load: &Load<'_>) {
+    let server = Server::start();
+    let seconds = |field| server.info(field).unwrap().parse::<f64>().unwrap();
+    let cpu = || seconds("used_cpu_user") + seconds("used_cpu_sys");
+    let cost = |routine: &mut dyn FnMut(u64) -> Duration, decisions| {
+        let before = cpu();
+        routine(decisions);
+        (cpu() - before) * 1e9 / decisions as f64
+    };
+    case.figure("ours", None, cost(&mut load.ours(&server.url(), bucket(ROOMY)), 300_000));
+    case.figure("plain script", None, cost(&mut load.plain(&server, ROOMY), 300_000));
+    let lone = Load { runtime: load.runtime, tasks: 1, keys: Arc::clone(&load.keys) };
+    let unbatched = cost(&mut lone.ours(&server.url(), bucket(ROOMY)), 20_000);
+    eprintln!("Redis: server CPU for a lone caller's decision: {unbatched:.0} ns");
+}
+
+/// A decision that an outage made would be fast for the wrong reason.
+fn by_redis(decision: Decision) -> Decision {
+    assert_eq!(decision.map_or_else(|denied| denied.degraded(), |ok| ok.degraded()), None);
+    decision
+}
+
+/// Tasks that share out the decisions, and go round the keys.
+struct Load<'a> {
+    runtime: &'a Runtime,
+    tasks: u64,
+    keys: Arc<[String]>,
+}
+
+impl Load<'_> {
+    fn limiter<A: RedisAlgorithm>(&self, url: &str, rule: A) -> RedisLimiter<A> {
+        let options = RedisOptions::new().deadline(Duration::from_secs(10));
+        let redis = self.runtime.block_on(Redis::connect_with(url, options)).unwrap();
+        RedisLimiter::new(&redis, "bench", rule, OnOutage::Deny).unwrap()
+    }
+
+    fn ours(&self, url: &str, rule: impl RedisAlgorithm) -> impl FnMut(u64) -> Duration {
+        let limiter = self.limiter(url, rule);
+        self.routine(move |key| {
+            let decision = limiter.try_acquire(key);
+            async move { by_redis(decision.await) }
+        })
+    }
+
+    fn plain(&self, server: &Server, burst: u64) -> impl FnMut(u64) -> Duration {
+        let hash: Arc<str> =
+            server.try_run::<String>(("SCRIPT", "LOAD", PLAIN_SCRIPT)).unwrap().into();
+        let no_delay = TcpSettings::default().set_nodelay(true);
+        let info = server.url().into_connection_info().unwrap().set_tcp_settings(no_delay);
+        let config =
+            AsyncConnectionConfig::new().set_response_timeout(Some(Duration::from_secs(10)));
+        let client = redis::Client::open(info).unwrap();
+        let connecting = client.get_multiplexed_async_connection_with_config(&config);
+        let connection = self.runtime.block_on(connecting).unwrap();
+        self.routine(move |key| {
+            let (mut connection, mut call) = (connection.clone(), redis::cmd("EVALSHA"));
+            call.arg(&*hash).arg(1).arg(format!("plain:{key}")).arg(1_000_000).arg(burst);
+            async move { call.query_async::<(bool, u64, u64)>(&mut connection).await.unwrap() }
+        })
+    }
+
+    fn routine<F: Future + Send>(
+        &self,
+        decide: impl Fn(&str) -> F + Send + Sync + 'static,
+    ) -> impl FnMut(u64) -> Duration {
+        let (decide, mut made) = (Arc::new(decide), 0);
+        move |decisions| {
+            let (start, turns, tasks) = (Instant::now(), made..made + decisions, self.tasks);
+            made += decisions;
+            let tasks = (0..tasks).map(|task| {
+                let (decide, keys, turns) =
+                    (Arc::clone(&decide), Arc::clone(&self.keys), turns.clone());
+                tokio::spawn(async move {
+                    for turn in turns.skip(task as usize).step_by(tasks as usize) {
+                        black_box(decide(&keys[turn as usize % keys.len()]).await);
+                    }
+                })
+            });
+            self.runtime.block_on(async { futures::future::try_join_all(tasks).await }).unwrap();
+            start.elapsed()
+        }
+    }
+}
