@@ -61,7 +61,7 @@ impl TokenBucket {
         let burst = self.bucket.size;
         if permits > burst {
             return Err(ConfigError::new(
-                "starting level",
+                "starting_level",
                 permits,
                 format_args!("0 to the burst, {burst}"),
             ));

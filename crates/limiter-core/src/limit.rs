@@ -183,6 +183,12 @@ impl<Q: ?Sized, A: Algorithm> Limit<Q> for Limiter<A> {
     }
 
     fn ask(&self, _key: &Q, ask: Ask) -> Answer {
+        if ask.wait.is_some()
+            && !ask.is_estimate
+            && let Ok(allowed) = self.take_before_queueing(ask.cost)
+        {
+            return Answer::decided(Ok(allowed));
+        }
         match ask.wait {
             Some(wait) => Answer(Progress::Queued(
                 self.claim(ask.cost).timeout(wait).into_wait(ask.is_estimate),

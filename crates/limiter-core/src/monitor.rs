@@ -7,7 +7,7 @@ use portable_atomic::AtomicU64;
 use crate::telemetry::Telemetry;
 use crate::{Allowed, Decision, Denied, Nanos, Options};
 
-/// The operator's view of a limiter: its name and its shadow mode.
+/// The operator's view of a limiter: its name and its shadow mode. Clones share them.
 ///
 /// ```
 /// use limiter_bucket::TokenBucket;
@@ -20,8 +20,11 @@ use crate::{Allowed, Decision, Denied, Nanos, Options};
 /// assert_eq!(limiter.monitor().shadowed(), 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[derive(Clone, Debug)]
+pub struct Monitor(Arc<Shared>);
+
 #[derive(Debug)]
-pub struct Monitor {
+struct Shared {
     name: Arc<str>,
     shadow: AtomicBool,
     shadowed: AtomicU64,
@@ -31,23 +34,32 @@ pub struct Monitor {
 impl Monitor {
     /// The limiter's [name](Options::name).
     pub fn name(&self) -> &str {
-        &self.name
+        &self.0.name
     }
 
     /// Whether the limiter is in [shadow mode](Options::shadow).
     #[inline]
     pub fn is_shadow(&self) -> bool {
-        self.shadow.load(Relaxed)
+        self.0.shadow.load(Relaxed)
     }
 
     /// Turns shadow mode on or off.
     pub fn set_shadow(&self, shadow: bool) {
-        self.shadow.store(shadow, Relaxed);
+        self.0.shadow.store(shadow, Relaxed);
     }
 
     /// How many requests shadow mode has let through that would have been refused.
     pub fn shadowed(&self) -> u64 {
-        self.shadowed.load(Relaxed)
+        self.0.shadowed.load(Relaxed)
+    }
+
+    fn new(options: &Options) -> Self {
+        Self(Arc::new(Shared {
+            name: Arc::clone(&options.name),
+            shadow: AtomicBool::new(options.shadow),
+            shadowed: AtomicU64::new(0),
+            telemetry: Telemetry::default(),
+        }))
     }
 }
 
@@ -65,12 +77,7 @@ pub struct Context {
 impl Context {
     /// The context that `options` describe.
     pub fn new(options: &Options) -> Self {
-        let monitor = Monitor {
-            name: Arc::clone(&options.name),
-            shadow: AtomicBool::new(options.shadow),
-            shadowed: AtomicU64::new(0),
-            telemetry: Telemetry::default(),
-        };
+        let monitor = options.monitor.clone().unwrap_or_else(|| Monitor::new(options));
         Self { clock: options.clock.clone(), monitor, max_waiters: options.max_waiters }
     }
 
@@ -79,31 +86,31 @@ impl Context {
     pub fn report(&self, decision: Decision) -> Decision {
         let decision = match decision {
             Err(denied) if self.monitor.is_shadow() => {
-                self.monitor.shadowed.fetch_add(1, Relaxed);
+                self.monitor.0.shadowed.fetch_add(1, Relaxed);
                 Ok(overlook(denied))
             }
             other => other,
         };
-        self.monitor.telemetry.decided(&self.monitor.name, &decision);
+        self.monitor.0.telemetry.decided(&self.monitor.0.name, &decision);
         decision
     }
 
     /// Counts a decision that shadow mode has already been applied to.
     pub(crate) fn count(&self, decision: &Decision) {
         if matches!(decision, Ok(Allowed { shadowed: Some(_), .. })) {
-            self.monitor.shadowed.fetch_add(1, Relaxed);
+            self.monitor.0.shadowed.fetch_add(1, Relaxed);
         }
-        self.monitor.telemetry.decided(&self.monitor.name, decision);
+        self.monitor.0.telemetry.decided(&self.monitor.0.name, decision);
     }
 
     /// Records how long a caller was in the queue.
     pub fn report_wait(&self, waited: Nanos) {
-        self.monitor.telemetry.waited(&self.monitor.name, waited);
+        self.monitor.0.telemetry.waited(&self.monitor.0.name, waited);
     }
 
     #[cfg(feature = "std")]
     pub(crate) fn report_keys(&self, keys: usize) {
-        self.monitor.telemetry.resized(&self.monitor.name, keys);
+        self.monitor.0.telemetry.resized(&self.monitor.0.name, keys);
     }
 }
 

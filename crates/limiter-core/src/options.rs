@@ -1,8 +1,8 @@
 use alloc::string::String;
 use alloc::sync::Arc;
 
-use crate::Clock;
 use crate::clock::SteadyClock;
+use crate::{Clock, Monitor};
 
 /// Everything about a limiter that is not its algorithm.
 ///
@@ -22,6 +22,7 @@ pub struct Options {
     pub(crate) clock: SteadyClock,
     pub(crate) name: Arc<str>,
     pub(crate) shadow: bool,
+    pub(crate) monitor: Option<Monitor>,
     pub(crate) max_waiters: usize,
     #[cfg(feature = "std")]
     pub(crate) max_keys: usize,
@@ -46,6 +47,7 @@ impl Options {
             clock,
             name: "default".into(),
             shadow: false,
+            monitor: None,
             max_waiters: 100_000,
             #[cfg(feature = "std")]
             max_keys: 16_000_000,
@@ -56,12 +58,20 @@ impl Options {
 
     /// Names the limiter in metrics, events and HTTP headers. The default is `default`.
     pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: name.into().into(), ..self }
+        Self { name: name.into().into(), monitor: None, ..self }
     }
 
     /// In shadow mode a limiter counts what it would refuse, refuses nothing and makes nobody wait.
     pub fn shadow(self, shadow: bool) -> Self {
-        Self { shadow, ..self }
+        Self { shadow, monitor: None, ..self }
+    }
+
+    /// Shares another limiter's name, counters and shadow switch, until `name` or `shadow` is set.
+    pub fn monitor(self, monitor: &Monitor) -> Self {
+        Self {
+            monitor: Some(monitor.clone()),
+            ..self.name(monitor.name()).shadow(monitor.is_shadow())
+        }
     }
 
     /// The most callers that may wait for one limit or key. The default is 100,000.

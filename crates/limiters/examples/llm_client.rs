@@ -8,6 +8,7 @@ use std::error::Error;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use limiter_core::TokioClock; // in `limiters` with the `tokio` feature
 use limiters::*;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -1,10 +1,71 @@
-//! Exact, fast rate limiting.
+//! Exact, fast rate limiting: one limit or one per key, in memory or in Redis.
+//!
+//! ```
+//! use limiters::*;
+//!
+//! let per_user: Keyed<String, _> = Keyed::new(TokenBucket::new("2/min".parse()?));
+//! assert_eq!(per_user.try_acquire("alice")?.remaining(), 1);
+//! assert_eq!(per_user.try_acquire("alice")?.remaining(), 0);
+//! assert!(per_user.try_acquire("alice").is_err());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Pick an algorithm, and put it in a [`Limiter`] or a `Keyed`:
+//!
+//! | Algorithm | Choose it for |
+//! |---|---|
+//! | [`TokenBucket`] | Most things: a burst, then a steady rate |
+//! | [`LeakyBucket`] | Work that must leave evenly spaced |
+//! | [`FixedWindow`] | Quotas that reset on the hour or the day |
+//! | [`SlidingWindow`] | Never more than the quota, in fixed memory |
+//! | [`SlidingLog`] | Exactly the quota, as a strict upstream counts it |
+//!
+//! [`RateLimiter`] is Guava's. `IpCooldown`, `Lockout` and `InFlight` are ready-made tables.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `std` (default) | Real time, tables, blocking calls, quota text. Without it, supply a [`Clock`]. |
+//! | `redis` | `RedisLimiter` and its kin, with TLS |
+//! | `tower` | `RateLimitLayer` for axum and hyper, and `PaceLayer` for clients |
+//! | `tonic` | `tower`, and the client's address from tonic's server |
+//! | `serde` | `Policy`; quotas and decisions serialize |
+//! | `tokio` | `TokioClock`, and bandwidth limits for `AsyncRead` and `AsyncWrite` |
+//! | `futures` | Pacing for `Stream` and `Sink` |
+//! | `metrics`, `tracing` | Counters and events |
 #![cfg_attr(not(feature = "std"), no_std)]
 
+#[cfg(feature = "serde")]
+mod policy;
+
 pub use limiter_bucket::{LeakyBucket, RateLimiter, TokenBucket, Warmup};
-pub use limiter_core::*;
+#[cfg(feature = "std")]
+pub use limiter_core::{
+    Admission, Answer, Ask, InFlight, InFlightGuard, Key, KeyRef, Keyed, Limit, ManualClock,
+    Throttled,
+};
+pub use limiter_core::{
+    Alarm, Algorithm, Allowed, Charge, Claim, Clock, ConfigError, Decision, Denied, Lease, Limiter,
+    Monitor, Nanos, Options, Outage, Quota, Reason, Receipt, nonzero,
+};
+#[cfg(feature = "tokio")]
+pub use limiter_core::{AsyncThrottled, TokioClock};
+#[cfg(feature = "futures")]
+pub use limiter_core::{PacedSink, PacedStream};
 #[cfg(feature = "std")]
 pub use limiter_ipcooldown::{
-    BanRule, IpCooldown, IpKey, Lockout, LoginAttempt, Networks, Prefixes,
+    BanRule, IpCooldown, IpFilter, IpKey, Lockout, LoginAttempt, Networks, Prefixes,
+};
+#[cfg(feature = "redis")]
+pub use limiter_redis::{
+    Blocking, Confirmation, OnOutage, Redis, RedisAlgorithm, RedisClaim, RedisError,
+    RedisIpCooldown, RedisKey, RedisLimit, RedisLimiter, RedisLockout, RedisLoginAttempt,
+    RedisOptions, RedisReceipt,
+};
+#[cfg(feature = "tower")]
+pub use limiter_tower::{
+    ClientAddress, ClientKey, HeaderStyle, Pace, PaceError, PaceFuture, PaceLayer, Proxies,
+    ProxyHeader, RateLimit, RateLimitBody, RateLimitFuture, RateLimitLayer, Rule,
 };
 pub use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
+#[cfg(feature = "serde")]
+pub use policy::{Policy, PolicyError, PolicyKey, PolicyLimiter};

@@ -10,6 +10,8 @@ use crate::{Algorithm, Nanos};
 /// How many times a limit can move to a new word. After that it decides under its lock.
 const SPARE_WORDS: usize = 255;
 
+type Spare<A> = Once<Box<Word<A>>>;
+
 /// The words that a limit has used.
 ///
 /// Settings and state cannot change in one atomic step, so new settings, or a new base, get a new
@@ -19,7 +21,7 @@ pub(super) struct Words<A> {
     first: Word<A>,
     /// How many spare words are in use. The last of them is the current one.
     moves: AtomicUsize,
-    spare: Once<Box<[Once<Box<Word<A>>>]>>,
+    spare: Once<Box<[Spare<A>]>>,
 }
 
 impl<A: Algorithm> Words<A> {

@@ -1,0 +1,48 @@
+use std::net::{IpAddr, SocketAddr};
+
+use http::Extensions;
+
+pub(crate) const MISSING_PEER: &str = "the rate limiter cannot see the client's address. With axum, serve \
+    `app.into_make_service_with_connect_info::<SocketAddr>()`. With tonic, turn on the `tonic` feature. \
+    With hyper, insert the peer's `SocketAddr` into the request's extensions.";
+
+/// The client's address, as the rate limiter sees it. With axum, take it as a handler's argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ClientAddress(pub IpAddr);
+
+impl ClientAddress {
+    /// The address that a layer found behind its [`Proxies`](crate::Proxies), or else the socket's
+    /// peer.
+    #[inline]
+    pub fn of(extensions: &Extensions) -> Option<Self> {
+        extensions.get().copied().or_else(|| peer(extensions).map(Self))
+    }
+}
+
+#[inline]
+pub(crate) fn peer(extensions: &Extensions) -> Option<IpAddr> {
+    let sources: &[fn(&Extensions) -> Option<SocketAddr>] = &[
+        #[cfg(feature = "axum")]
+        |extensions| extensions.get().map(|&axum::extract::ConnectInfo(peer)| peer),
+        #[cfg(feature = "tonic")]
+        |extensions| extensions.get::<tonic::transport::server::TcpConnectInfo>()?.remote_addr(),
+        |extensions| extensions.get().copied(),
+        #[cfg(feature = "axum")]
+        |extensions| {
+            extensions.get().map(|&axum::extract::connect_info::MockConnectInfo(peer)| peer)
+        },
+    ];
+    sources.iter().find_map(|source| source(extensions)).map(|peer| peer.ip().to_canonical())
+}
+
+#[cfg(feature = "axum")]
+impl<S: Sync> axum::extract::FromRequestParts<S> for ClientAddress {
+    type Rejection = (http::StatusCode, &'static str);
+
+    async fn from_request_parts(
+        request: &mut http::request::Parts,
+        _: &S,
+    ) -> Result<Self, Self::Rejection> {
+        Self::of(&request.extensions).ok_or((http::StatusCode::INTERNAL_SERVER_ERROR, MISSING_PEER))
+    }
+}

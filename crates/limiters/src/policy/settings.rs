@@ -1,0 +1,108 @@
+use std::time::Duration;
+
+use limiter_bucket::{LeakyBucket, TokenBucket};
+use limiter_core::ConfigError;
+use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
+
+use super::fields::{Fields, choose};
+
+/// Whichever algorithm a policy chose.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Settings {
+    TokenBucket(TokenBucket),
+    LeakyBucket(LeakyBucket),
+    FixedWindow(FixedWindow),
+    SlidingWindow(SlidingWindow),
+    SlidingLog(SlidingLog),
+}
+
+/// Runs the same code for whichever algorithm `$settings` holds.
+macro_rules! with_algorithm {
+    ($settings:expr, |$algorithm:ident| $body:expr) => {
+        match $settings {
+            Settings::TokenBucket($algorithm) => $body,
+            Settings::LeakyBucket($algorithm) => $body,
+            Settings::FixedWindow($algorithm) => $body,
+            Settings::SlidingWindow($algorithm) => $body,
+            Settings::SlidingLog($algorithm) => $body,
+        }
+    };
+}
+
+pub(super) use with_algorithm;
+
+/// Takes the fields that it uses out of the policy. Any that are left do not suit the algorithm.
+type Builder = fn(&mut Fields) -> Result<Settings, ConfigError>;
+
+const ALGORITHMS: [(&str, Builder); 5] = [
+    ("token_bucket", |fields| {
+        let bucket = set(TokenBucket::new(fields.quota), fields.burst.take(), TokenBucket::burst)?;
+        set(bucket, fields.starting_level.take(), TokenBucket::starting_level)
+            .map(Settings::TokenBucket)
+    }),
+    ("leaky_bucket", |fields| {
+        set(LeakyBucket::new(fields.quota), fields.capacity.take(), LeakyBucket::capacity)
+            .map(Settings::LeakyBucket)
+    }),
+    ("fixed_window", |fields| {
+        let window =
+            set(FixedWindow::new(fields.quota), take_margin(fields)?, FixedWindow::margin)?;
+        Ok(Settings::FixedWindow(if fields.aligned.take() == Some(true) {
+            window.aligned()
+        } else {
+            window
+        }))
+    }),
+    ("sliding_window", |fields| {
+        let window =
+            set(SlidingWindow::new(fields.quota), fields.slots.take(), SlidingWindow::slots)?;
+        set(window, take_margin(fields)?, SlidingWindow::margin).map(Settings::SlidingWindow)
+    }),
+    ("sliding_log", |fields| {
+        set(SlidingLog::new(fields.quota), take_margin(fields)?, SlidingLog::margin)
+            .map(Settings::SlidingLog)
+    }),
+];
+
+impl Settings {
+    pub(super) fn new(fields: &Fields) -> Result<Self, ConfigError> {
+        let algorithm = fields.algorithm.as_deref().unwrap_or("token_bucket");
+        let mut left = fields.clone();
+        let settings = choose("algorithm", algorithm, &ALGORITHMS)?(&mut left)?;
+        let unused = [
+            ("burst", left.burst.is_some()),
+            ("starting_level", left.starting_level.is_some()),
+            ("capacity", left.capacity.is_some()),
+            ("aligned", left.aligned.is_some()),
+            ("slots", left.slots.is_some()),
+            ("margin", left.margin.is_some()),
+        ];
+        match unused.into_iter().find(|&(_, is_unused)| is_unused) {
+            Some((field, _)) => Err(ConfigError::new(
+                field,
+                format_args!("for {algorithm}"),
+                "an algorithm that has this setting",
+            )),
+            None => Ok(settings),
+        }
+    }
+}
+
+fn set<A, T>(
+    algorithm: A,
+    value: Option<T>,
+    setter: fn(A, T) -> Result<A, ConfigError>,
+) -> Result<A, ConfigError> {
+    match value {
+        Some(value) => setter(algorithm, value),
+        None => Ok(algorithm),
+    }
+}
+
+fn take_margin(fields: &mut Fields) -> Result<Option<Duration>, ConfigError> {
+    let parse = |text: String| {
+        humantime::parse_duration(&text)
+            .map_err(|_| ConfigError::new("margin", text, r#"a duration like "250ms""#))
+    };
+    fields.margin.take().map(parse).transpose()
+}
