@@ -1,0 +1,160 @@
+use limiters::*;
+
+use crate::support::*;
+
+#[test]
+fn a_new_quota_keeps_usage_and_gives_no_fresh_burst() {
+    for_each_algorithm!(|new| {
+        let (limiter, clock) = paused(new("10/min"));
+        let table = Keyed::<u8, _>::with_clock(new("10/min"), clock);
+        let held = table.key(&1).unwrap();
+        assert!(
+            [limiter.try_acquire_n(8), table.try_acquire_n(&0, 8), held.try_acquire_n(8)]
+                .iter()
+                .all(Result::is_ok)
+        );
+        for (quota, remaining) in [
+            ("10/min", 2),
+            ("100/min", 92),
+            ("2/min", 0),
+            ("1/min", 0),
+            ("7919/7s", 7_911),
+            ("10/min", 2),
+        ] {
+            limiter.reconfigure(new(quota));
+            table.reconfigure(new(quota));
+            assert_eq!(
+                [left(&limiter), table.peek(&0, 0).unwrap().remaining(), left(&held)],
+                [remaining; 3],
+                "{quota}"
+            );
+            assert_eq!((limiter.algorithm(), table.algorithm()), (new(quota), new(quota)));
+        }
+    });
+}
+
+#[test]
+fn a_smaller_bucket_is_empty_but_not_in_debt() {
+    let (limiter, clock) = paused(bucket("1000/min"));
+    limiter.try_acquire_n(1_000).unwrap();
+    limiter.reconfigure(bucket("60/min").burst(10).unwrap());
+    assert_eq!(refusal(limiter.try_acquire()), (Reason::Limited, Some(secs(1))));
+    // What did not fit is remembered until the old bucket would have been full again.
+    clock.advance(secs(59));
+    assert_eq!(left(&limiter), 10);
+    limiter.reconfigure(bucket("1000/min").burst(995).unwrap());
+    assert_eq!(left(&limiter), 5);
+
+    limiter.reconfigure(bucket("60/min").burst(10).unwrap());
+    clock.advance(secs(60));
+    limiter.try_acquire().unwrap();
+    limiter.reconfigure(bucket("1000/min"));
+    assert_eq!(left(&limiter), 999);
+}
+
+#[test]
+fn a_settlements_debt_survives_a_change() {
+    let (limiter, _) = paused(bucket("10/10s"));
+    limiter.claim(10).try_reserve().unwrap().settle(15);
+    limiter.reconfigure(bucket("4/4s"));
+    assert_eq!(refusal(limiter.try_acquire()).1, Some(secs(6)));
+}
+
+#[test]
+fn a_longer_period_does_not_revive_what_has_expired() {
+    for_each_algorithm!(|new| {
+        let (limiter, clock) = paused(new("10/s"));
+        limiter.try_acquire_n(10).unwrap();
+        clock.advance(secs(2));
+        limiter.reconfigure(new("10/hour"));
+        assert_eq!(left(&limiter), 10);
+    });
+    fn after_lengthening<A: Algorithm>(new: fn(Quota) -> A) -> u64 {
+        let (limiter, clock) = paused(new(quota("10/10s")));
+        for (at, cost) in [(0, 3), (8, 2)] {
+            clock.set(secs(at));
+            limiter.try_acquire_n(cost).unwrap();
+        }
+        clock.set(secs(12));
+        limiter.reconfigure(new(quota("10/hour")));
+        left(&limiter)
+    }
+    assert_eq!([after_lengthening(SlidingLog::new), after_lengthening(SlidingWindow::new)], [8, 8]);
+}
+
+#[test]
+fn a_window_follows_its_new_period() {
+    fn reset_after<A: Algorithm>(old: A, new: A) -> u64 {
+        let (limiter, clock) = paused(old);
+        clock.set(secs(105));
+        limiter.try_acquire().unwrap();
+        clock.set(secs(109));
+        limiter.reconfigure(new);
+        limiter.peek(0).unwrap().reset_after().as_secs()
+    }
+    let (fixed, sliding) =
+        (|text| FixedWindow::new(quota(text)), |text| SlidingWindow::new(quota(text)));
+    assert_eq!(reset_after(fixed("5/10s"), fixed("5/min")), 56);
+    assert_eq!(reset_after(fixed("5/10s").margin(secs(1)).unwrap(), fixed("5/min")), 56);
+    assert_eq!(reset_after(fixed("5/min"), fixed("5/10s")), 6);
+    assert_eq!(reset_after(fixed("5/min"), fixed("5/4s")), 4);
+    assert_eq!(reset_after(fixed("5/min").aligned(), fixed("5/50s")), 50);
+    assert_eq!(reset_after(fixed("5/10s"), fixed("5/106s").aligned()), 103);
+    assert_eq!(reset_after(sliding("5/10s"), sliding("5/20s")), 17);
+    assert_eq!(reset_after(sliding("5/100s"), sliding("5/10s")), 11);
+    assert_eq!(reset_after(log("5/10s"), log("5/min")), 56);
+}
+
+#[test]
+fn a_receipt_outlives_a_change_of_permits() {
+    for_each_algorithm!(|new| {
+        let (limiter, _) = paused(new("10/min"));
+        let receipt = limiter.claim(8).try_reserve().unwrap();
+        limiter.reconfigure(new("20/min"));
+        receipt.settle(3);
+        assert_eq!(left(&limiter), 17);
+    });
+}
+
+#[test]
+fn a_larger_quota_wakes_the_first_waiter() {
+    let (limiter, clock) = paused(log("1/hour"));
+    let table = Keyed::<u8, _>::with_clock(log("1/hour"), clock);
+    let claims = [limiter.claim(1), table.key(&0).unwrap().claim(1)];
+    assert!(claims.iter().all(|claim| claim.try_acquire().is_ok()));
+    let mut tasks = claims.map(waiter);
+    limiter.reconfigure(log("2/hour"));
+    table.reconfigure(log("2/hour"));
+    assert_eq!(finished(&mut tasks), [0, 1]);
+}
+
+#[test]
+fn a_limit_stays_exact_through_more_changes_than_it_has_words() {
+    let (limiter, _) = paused(bucket("1000/hour"));
+    for change in 1..=600 {
+        limiter.reconfigure(
+            TokenBucket::new(Quota::new(1_000 + change, secs(3_600)).unwrap())
+                .burst(1_000)
+                .unwrap(),
+        );
+        assert_eq!(limiter.try_acquire().unwrap().remaining(), 1_000 - change);
+    }
+}
+
+#[test]
+fn a_plan_passed_with_the_call_carries_usage_over_an_upgrade() {
+    for_each_algorithm!(|new| {
+        let clock = ManualClock::new();
+        let table = Keyed::<String, _>::with_clock(new("1/min"), clock.clone());
+        let take = |user, plan, n| {
+            table.key_with(user, new(plan))?.try_acquire_n(n).map(|ok| ok.remaining())
+        };
+        assert_eq!((take("ann", "10/day", 10), take("bob", "3/day", 1)), (Ok(0), Ok(2)));
+        clock.advance(secs(120));
+        table.reconfigure(new("2/min"));
+        assert!(take("ann", "10/day", 1).is_err());
+        assert_eq!(take("ann", "50/day", 1), Ok(39));
+        clock.advance(secs(2 * 86_400));
+        assert_eq!((table.len(), table.peek("ann", 0).unwrap().remaining()), (0, 2));
+    });
+}
