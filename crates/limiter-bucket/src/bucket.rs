@@ -86,12 +86,21 @@ impl Bucket {
     /// so this uses a figure that cannot be above it.
     pub(crate) fn refund(&self, state: &mut BucketState, now: Nanos, charge: &Charge, amount: u64) {
         let rate = self.rate;
-        // `reset_after` was rounded up, by less than a nanosecond.
-        let level_then = rate.time_ticks(charge.reset_after - Nanos::TICK) + 1;
-        let unrefunded = level_then.saturating_sub(rate.permit_ticks(charge.refunded_since));
-        let lowest = unrefunded
-            .max(rate.permit_ticks(charge.cost))
-            .saturating_sub(rate.time_ticks(now - charge.at));
+        let drained_since = |then| rate.time_ticks(now - then);
+        let lowest_since = |then, reset_after: Nanos, refunded| {
+            // `reset_after` was rounded up, by less than a nanosecond.
+            let level =
+                (rate.time_ticks(reset_after) + 1).saturating_sub(rate.time_ticks(Nanos::TICK));
+            level.saturating_sub(rate.permit_ticks(refunded)).saturating_sub(drained_since(then))
+        };
+        let own = rate.permit_ticks(charge.cost).saturating_sub(drained_since(charge.at));
+        let lowest = match charge.change {
+            None => own.max(lowest_since(charge.at, charge.reset_after, charge.refunded_since)),
+            // The rate may have been higher, or the charge shelved: only what was kept can come back.
+            Some(change) => {
+                own.min(lowest_since(change.at, change.reset_after, change.refunded_since))
+            }
+        };
         state.drained_at -= rate.permit_ticks(amount).min(lowest).min(self.level(state, now));
     }
 

@@ -76,6 +76,19 @@ pub struct Charge {
     pub cost: u64,
     /// Its [`Allowed::reset_after`](crate::Allowed::reset_after).
     pub reset_after: Nanos,
-    /// The permits refunded to this limit since then; `u64::MAX` if its settings have changed.
+    /// The permits refunded to this limit since then.
+    pub refunded_since: u64,
+    /// The latest change of settings since then, if there was one.
+    pub change: Option<Change>,
+}
+
+/// A limit just after its settings changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Change {
+    /// When that was.
+    pub at: Nanos,
+    /// How long, under the new settings, the usage that it kept would take to expire.
+    pub reset_after: Nanos,
+    /// The permits refunded to this limit since then.
     pub refunded_since: u64,
 }

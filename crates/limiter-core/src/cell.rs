@@ -11,13 +11,15 @@ use crate::step::{Request, Verb};
 use crate::sync::{Mutex, lock_with_backoff};
 use crate::{Algorithm, Decision, Nanos};
 
+mod ledger;
 mod line;
 mod slot;
 mod word;
 mod words;
 
+pub(crate) use ledger::Mark;
 pub(crate) use line::{MAX_LATENESS, Signal, Ticket};
-pub(crate) use slot::{AnySlot, Mark, Slot, Usage};
+pub(crate) use slot::{AnySlot, Slot, Usage};
 use words::Words;
 
 pub(crate) struct Cell<A: Algorithm> {

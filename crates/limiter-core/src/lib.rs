@@ -48,7 +48,7 @@ pub use adapters::AsyncThrottled;
 pub use adapters::Throttled;
 #[cfg(feature = "futures")]
 pub use adapters::{PacedSink, PacedStream};
-pub use algorithm::{Algorithm, Charge};
+pub use algorithm::{Algorithm, Change, Charge};
 pub use claim::Claim;
 #[cfg(feature = "std")]
 pub use clock::ManualClock;

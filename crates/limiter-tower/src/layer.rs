@@ -56,13 +56,13 @@ impl RateLimitLayer {
     ///
     /// ```
     /// use limiter_bucket::{Keyed, TokenBucket};
-    /// use limiter_tower::{RateLimitLayer, Rule};
+    /// use limiter_tower::{ClientKey, RateLimitLayer, Rule};
     ///
     /// #[derive(Clone)]
     /// struct Account(u64); // put there by an authentication layer
     ///
-    /// let anonymous = Keyed::new(TokenBucket::new("5/min".parse()?));
-    /// let members = Keyed::new(TokenBucket::new("600/min".parse()?));
+    /// let anonymous = Keyed::<ClientKey, _>::new(TokenBucket::new("5/min".parse()?));
+    /// let members = Keyed::<ClientKey, _>::new(TokenBucket::new("600/min".parse()?));
     /// let layer = RateLimitLayer::new(move |request| match request.extensions.get() {
     ///     _ if request.uri.path() == "/health" => Rule::exempt(),
     ///     Some(&Account(id)) => Rule::by_key(&members, id),

@@ -44,8 +44,8 @@ pub use limiter_core::{
     Throttled,
 };
 pub use limiter_core::{
-    Alarm, Algorithm, Allowed, Charge, Claim, Clock, ConfigError, Decision, Denied, Lease, Limiter,
-    Monitor, Nanos, Options, Outage, Quota, Reason, Receipt, nonzero,
+    Alarm, Algorithm, Allowed, Change, Charge, Claim, Clock, ConfigError, Decision, Denied, Lease,
+    Limiter, Monitor, Nanos, Options, Outage, Quota, Reason, Receipt, nonzero,
 };
 #[cfg(feature = "tokio")]
 pub use limiter_core::{AsyncThrottled, TokioClock};

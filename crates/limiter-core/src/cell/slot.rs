@@ -1,5 +1,6 @@
 use alloc::sync::Arc;
 
+use super::ledger::{Ledger, Mark};
 use super::line::{Line, Signal, Ticket};
 use crate::step::{Request, Verb, rescale};
 use crate::{Algorithm, Allowed, Charge, Decision, Denied, Nanos, Reason};
@@ -37,29 +38,13 @@ impl<A: Algorithm> Meter for Usage<A> {
     }
 }
 
-/// What a receipt remembers of its admission.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Mark {
-    at: Nanos,
-    reset_after: Nanos,
-    ledger: Ledger,
-}
-
-/// Running totals. A receipt compares them with their values at its admission.
-#[derive(Clone, Copy, Debug, Default)]
-struct Ledger {
-    refunded: u128,
-    resets: u64,
-}
-
 /// Everything that one limit knows, while its lock is held.
 ///
 /// A method that returns a signal has changed the first waiter's prospects. The caller wakes that
 /// waiter once it has let go of the lock.
 pub(crate) struct Slot<M: ?Sized> {
     pub(crate) line: Line,
-    ledger: Ledger,
-    open_receipts: usize,
+    pub(crate) ledger: Ledger,
     pub(crate) meter: M,
 }
 
@@ -135,38 +120,16 @@ impl<M: Meter + ?Sized> Slot<M> {
         }
     }
 
-    pub(crate) fn open_receipt(&mut self, at: Nanos, passed: Allowed) -> Mark {
-        self.open_receipts += 1;
-        Mark { at, reset_after: passed.reset_after, ledger: self.ledger }
-    }
-
-    /// Whether a refund could serve a waiter sooner than the algorithm says.
-    pub(crate) fn expects_refunds(&self) -> bool {
-        self.open_receipts > 0
-    }
-
     pub(crate) fn settle(&mut self, mark: Mark, estimate: u64, actual: u64) -> Option<Arc<Signal>> {
-        self.open_receipts -= 1;
-        let now = self.line.write_time();
+        let (charge, now) = (self.ledger.close(mark, estimate), self.line.write_time());
         if actual > estimate {
             self.meter.charge(now, actual - estimate);
             self.line.forbid_backdating();
         }
-        // A reset has already forgiven the admission; what is there now is someone else's.
-        if actual >= estimate || mark.ledger.resets != self.ledger.resets {
-            return None;
-        }
-        let since = self.ledger.refunded.wrapping_sub(mark.ledger.refunded);
-        let refunded_since = since.try_into().unwrap_or(u64::MAX);
-        let Mark { at, reset_after, .. } = mark;
-        let charge = Charge { at, cost: estimate, reset_after, refunded_since };
+        let charge = charge.filter(|_| actual < estimate)?;
         self.meter.refund(now, &charge, estimate - actual);
-        self.record_refund(estimate - actual);
+        self.ledger.record_refund(estimate - actual);
         self.line.disturb()
-    }
-
-    fn record_refund(&mut self, permits: u64) {
-        self.ledger.refunded = self.ledger.refunded.wrapping_add(permits.into());
     }
 }
 
@@ -175,7 +138,7 @@ impl<A: Algorithm> Slot<Usage<A>> {
         let mut line = Line::default();
         line.advance(now);
         line.forbid_backdating();
-        Self { line, ledger: Ledger::default(), open_receipts: 0, meter }
+        Self { line, ledger: Ledger::default(), meter }
     }
 
     pub(crate) fn block_for(&mut self, duration: Nanos) {
@@ -189,7 +152,7 @@ impl<A: Algorithm> Slot<Usage<A>> {
     pub(crate) fn reset(&mut self) -> Option<Arc<Signal>> {
         self.meter.state = self.meter.unused.clone();
         self.line.blocked_until = Nanos::ZERO;
-        self.ledger.resets += 1;
+        self.ledger.record_reset();
         self.line.disturb()
     }
 
@@ -201,8 +164,11 @@ impl<A: Algorithm> Slot<Usage<A>> {
         rescale(rule, &usage.rule, &mut usage.state, self.line.write_time());
         rescale(rule, &usage.rule, &mut usage.unused, self.line.now());
         usage.rule = rule.clone();
-        // What open receipts noted of the level was in the old settings' terms.
-        self.record_refund(u64::MAX);
+        let at = self.line.write_time();
+        let kept = rule
+            .check(&usage.state, at, 0)
+            .map_or(rule.idle_at(&usage.state) - at, |kept| kept.reset_after);
+        self.ledger.record_change(at, kept);
         self.line.disturb()
     }
 

@@ -222,7 +222,7 @@ impl<'a, const N: usize> Attempt<'a, N> {
                 demand.verdict = Ok(slot.grant(demand.at, cost, ticket, passed));
                 for (mark, part) in marks.iter_mut().zip(self.parts) {
                     if self.goal == Goal::Reserve && address(&*part.cell) == address(demand.cell) {
-                        *mark = Some(slot.open_receipt(demand.at, passed));
+                        *mark = Some(slot.ledger.open(demand.at, passed.reset_after));
                     }
                 }
             }
@@ -246,7 +246,8 @@ impl<'a, const N: usize> Attempt<'a, N> {
             self.demands.iter().zip(slots).filter(|(demand, _)| demand.holds_place());
         // Waiters ahead may leave and receipts may refund, so neither makes a long wait certain.
         let is_hopeless = enforced.clone().any(|(demand, slot)| {
-            demand.verdict.is_err_and(|alone| alone.wait > patience) && !slot.expects_refunds()
+            demand.verdict.is_err_and(|alone| alone.wait > patience)
+                && !slot.ledger.expects_refunds()
         });
         if is_hopeless || patience == Nanos::ZERO {
             return Some(denied.with_reason(Reason::TimedOut));

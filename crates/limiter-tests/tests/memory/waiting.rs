@@ -159,7 +159,7 @@ fn ten_thousand_cancelled_waiters_leave_no_trace() {
         for _ in 0..30 {
             assert_eq!(visited.try_acquire(), untouched.try_acquire());
             clock.advance(ms(70));
-other_clock.advance(ms(70));
+            other_clock.advance(ms(70));
         }
     });
 }

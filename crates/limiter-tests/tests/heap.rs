@@ -1,0 +1,63 @@
+//! What the limiters allocate. One test, because each check watches the whole process's heap.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use limiter_testkit::Kind;
+use limiter_tests::floods::{self, Heap};
+use limiter_tests::for_each_kind;
+use limiters::*;
+
+#[global_allocator]
+static HEAP: Heap = Heap::new(std::alloc::System, usize::MAX);
+
+#[test]
+fn memory_is_small_bounded_and_returned() {
+    assert!(floods::memory_returns(&HEAP, 1_000_000) <= 36.0);
+    for_each_kind!(decisions_allocate_nothing);
+    a_log_that_stays_live_shrinks();
+    floods::addresses(&HEAP, 200_000, 2_000);
+    floods::waiters(&HEAP, 5_000);
+    floods::tables(&HEAP, 1_000);
+}
+
+fn decisions_allocate_nothing<A: Algorithm>(kind: Kind, new: fn(Quota) -> A) {
+    let (quota, clock) = (Quota::per_second(nonzero!(5u32)), ManualClock::new());
+    let (one, real) = (
+        Limiter::with_clock(new(quota), clock.clone()),
+        Limiter::new(new(Quota::per_day(nonzero!(1u32)))),
+    );
+    let table = Keyed::<String, _>::with_clock(new(Quota::per_day(nonzero!(20u32))), clock.clone());
+    let (ips, guava) = (
+        IpCooldown::with_clock(Duration::from_secs(999), clock.clone()).unwrap(),
+        RateLimiter::create(9).unwrap(),
+    );
+    let decide = |_| {
+        clock.advance(Duration::from_millis(90));
+        let decisions = [
+            one.try_acquire(),
+            one.peek(1),
+            real.try_acquire(),
+            table.try_acquire("known"),
+            ips.try_visit(Ipv4Addr::LOCALHOST.into()),
+        ];
+        std::hint::black_box(&(decisions, guava.try_acquire()));
+    };
+    // A log grows until it has held its quota.
+    (0..50).for_each(decide);
+    let before = HEAP.total_allocated();
+    (0..500).for_each(decide);
+    assert_eq!(HEAP.total_allocated(), before, "{kind:?}");
+}
+
+fn a_log_that_stays_live_shrinks() {
+    let clock = ManualClock::new();
+    let limiter =
+        Limiter::with_clock(SlidingLog::new(Quota::per_second(nonzero!(10_000u32))), clock.clone());
+    let before = HEAP.allocated();
+    for pause in std::iter::repeat_n(1, 9_000).chain([900_000, 900_000]) {
+        clock.advance(Duration::from_micros(pause));
+        limiter.try_acquire().unwrap();
+    }
+    assert!(HEAP.allocated() - before < 1_024);
+}

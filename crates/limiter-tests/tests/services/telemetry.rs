@@ -1,0 +1,93 @@
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use limiters::*;
+use metrics_util::debugging::{DebugValue, DebuggingRecorder};
+
+use crate::support::*;
+
+/// Two admitted, one of them after a wait; one refused; one shadowed; a peek; and a sweep.
+fn traffic() {
+    let clock = ManualClock::new();
+    let table = Keyed::<String, _>::with_options(
+        bucket("1/2s"),
+        Options::with_clock(clock.clone()).name("api"),
+    );
+    assert!(
+        table.try_acquire("secret").is_ok()
+            && table.try_acquire("secret").is_err()
+            && table.peek("secret", 1).is_err()
+    );
+    table.acquire("secret").unwrap();
+    table.monitor().set_shadow(true);
+    table.try_acquire("secret").unwrap();
+    clock.advance(Duration::from_secs(9));
+}
+
+#[test]
+fn metrics_count_decisions_waits_and_keys_and_name_no_key() {
+    let recorder = DebuggingRecorder::new();
+    metrics::with_local_recorder(&recorder, traffic);
+    let rows =
+        recorder.snapshotter().snapshot().into_vec().into_iter().map(|(key, _, _, value)| {
+            let labels: Vec<_> = key.key().labels().map(|label| label.value().to_owned()).collect();
+            let value = match value {
+                DebugValue::Counter(count) => count.to_string(),
+                DebugValue::Gauge(level) => level.to_string(),
+                DebugValue::Histogram(samples) => format!("{samples:?}"),
+            };
+            format!("{} {} {value}", key.key().name(), labels.join(" "))
+        });
+    let mut rows: Vec<_> = rows.collect();
+    rows.sort();
+    let expected = [
+        "limiter_decisions_total api allowed 2",
+        "limiter_decisions_total api denied 1",
+        "limiter_decisions_total api shadowed 1",
+        "limiter_keys api 0",
+        "limiter_wait_seconds api [2.0]",
+    ];
+    assert_eq!(rows, expected);
+}
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl std::io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn events_tell_the_same_story() {
+    let log = Log::default();
+    let writer = log.clone();
+    let subscriber = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::TRACE)
+        .without_time()
+        .with_target(false);
+    // With only one subscriber, tracing lets another test's thread switch an event off for good.
+    let _second = tracing::Dispatch::new(tracing_subscriber::fmt().finish());
+    tracing::subscriber::with_default(
+        subscriber.with_writer(move || writer.clone()).finish(),
+        traffic,
+    );
+    let expected = [
+        r#"TRACE resized limiter="api" keys=1"#,
+        r#"TRACE allowed limiter="api" remaining=0"#,
+        r#"DEBUG denied limiter="api" reason=Limited retry_after=Some(2s)"#,
+        r#"TRACE allowed limiter="api" remaining=0"#,
+        r#"DEBUG waited limiter="api" waited=2s"#,
+        r#"DEBUG shadowed limiter="api" reason=Limited"#,
+        r#"TRACE resized limiter="api" keys=0"#,
+    ];
+    assert_eq!(
+        str::from_utf8(&log.0.lock().unwrap()).unwrap().lines().collect::<Vec<_>>(),
+        expected
+    );
+}
