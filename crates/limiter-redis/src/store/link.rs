@@ -135,6 +135,8 @@ impl Shared {
 
     async fn reach(&self, dialer: &Dialer) -> Result<MultiplexedConnection, RedisError> {
         let mut connection = dialer.connect(&self.address).await?;
+        // A server that wants a password hangs up on a command as long as the script, without a word.
+        within(dialer.timeout(), heartbeat().exec_async(&mut connection)).await?;
         let load = Call::default().with_source(Moment { local: Nanos::ZERO, injected: None });
         within(dialer.timeout(), load.exec_async(&mut connection)).await?;
         Ok(connection)
@@ -146,11 +148,9 @@ impl Shared {
         }
         self.state.send_replace(State::Up(Arc::clone(&connection)));
         let (mut state, mut sender) = (self.state.subscribe(), (*connection).clone());
-        // The script needs `TIME` anyway, so this asks for no further permission.
-        let heartbeat = redis::cmd("TIME");
         let is_down = |state: &State| matches!(state, State::Down(_));
         while timeout(HEARTBEAT, state.wait_for(is_down)).await.is_err() {
-            if let Err(error) = within(deadline, heartbeat.exec_async(&mut sender)).await {
+            if let Err(error) = within(deadline, heartbeat().exec_async(&mut sender)).await {
                 self.go_down(Some(&connection), &error);
             }
         }
@@ -173,4 +173,9 @@ impl Shared {
             self.doubt.notify_one();
         }
     }
+}
+
+/// The script needs `TIME` anyway, so this asks for no further permission.
+fn heartbeat() -> redis::Cmd {
+    redis::cmd("TIME")
 }

@@ -15,6 +15,9 @@ use crate::rule::Rule;
 use crate::script::{Action, Call, Demand, Goal, Start, Step};
 use crate::{RedisAlgorithm, RedisError};
 
+const COMMANDS: &str = "eval, evalsha, time, get, psetex, unlink, pexpire, zadd, zcard, zcount, \
+    zrange, zrem and zremrangebyrank";
+
 /// Fails if any server that answers cannot be used, or if none answers. The rest of a Cluster is of
 /// use while one shard is down.
 pub(super) async fn try_out(store: &Store) -> Result<(), RedisError> {
@@ -48,6 +51,10 @@ async fn try_server(store: &Store, shard: &Shard, node: &Arc<Node>) -> Result<()
             Ok((_, None)) => {}
             Err(error) if error.to_string().contains("same slot") => {
                 return Err(RedisError::setting("it is in a Cluster: use a redis+cluster:// URL"));
+            }
+            // Redis 7.0 does not say which.
+            Ok((_, Some(error))) | Err(error) if error.to_string().contains("can't run") => {
+                return Err(error.during(format_args!("a permission is missing among {COMMANDS}")));
             }
             Ok((_, Some(error))) | Err(error) => return Err(error),
         }

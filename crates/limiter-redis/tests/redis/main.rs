@@ -1,5 +1,17 @@
 //! Every test here runs against real servers, which it starts and stops.
 
+mod addresses;
 mod agreement;
+mod claims;
+mod cluster;
+mod connecting;
 mod contract;
+mod decisions;
+mod format;
+mod outages;
+mod sentinel;
 mod support;
+#[cfg(all(feature = "metrics", feature = "tracing"))]
+mod telemetry;
+mod values;
+mod waiting;

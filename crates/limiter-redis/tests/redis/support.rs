@@ -1,8 +1,9 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use limiter_core::{Decision, ManualClock, Quota, Reason};
+use limiter_core::{Decision, ManualClock, Outage, Quota, Reason};
 use limiter_redis::{OnOutage, Redis, RedisAlgorithm, RedisLimiter, RedisOptions};
 use limiter_testservers::Server;
+use limiter_window::FixedWindow;
 
 pub(crate) fn quota(text: &str) -> Quota {
     text.parse().unwrap()
@@ -64,3 +65,62 @@ impl Bench {
 pub(crate) fn keys(server: &Server) -> Vec<Vec<u8>> {
     server.run("KEYS *")
 }
+
+pub(crate) fn outage(decision: Decision) -> Option<Outage> {
+    decision.map_or_else(|denied| denied.degraded(), |allowed| allowed.degraded())
+}
+
+/// A quota that nothing refills during a test, so that what is left tells what was charged.
+pub(crate) fn counter(permits: u64) -> FixedWindow {
+    FixedWindow::new(Quota::new(permits, secs(86_400)).unwrap())
+}
+
+pub(crate) async fn connect(url: &str) -> Redis {
+    Redis::connect_with(url, patient()).await.unwrap()
+}
+
+/// Polls until `is_so`, for what happens in the background.
+pub(crate) async fn eventually(what: &str, mut is_so: impl AsyncFnMut() -> bool) {
+    let start = Instant::now();
+    while !is_so().await {
+        assert!(start.elapsed() < secs(60), "gave up waiting until {what}");
+        tokio::time::sleep(millis(5)).await;
+    }
+}
+
+/// Waits until Redis decides for `key`, and returns the permits that it has left.
+pub(crate) async fn recovered<A: RedisAlgorithm>(limiter: &RedisLimiter<A>, key: &str) -> u64 {
+    let mut decision = limiter.peek(key, 0).await;
+    eventually("Redis decides again", async || {
+        decision = limiter.peek(key, 0).await;
+        outage(decision).is_none()
+    })
+    .await;
+    left(decision)
+}
+
+/// How many times the server has run a script from its hash.
+pub(crate) fn script_calls(server: &Server) -> u64 {
+    let stats = server.info("cmdstat_evalsha").unwrap();
+    stats.split(['=', ',']).nth(1).unwrap().parse().unwrap()
+}
+
+/// Runs `$body` for each algorithm, given its constructor or else its rule for `$quota`.
+macro_rules! for_each_algorithm {
+    (|$make:ident| $body:block) => {
+        for_each_algorithm!(@ $make, $body, limiter_bucket::TokenBucket, limiter_bucket::LeakyBucket,
+            limiter_window::FixedWindow, limiter_window::SlidingWindow, limiter_window::SlidingLog)
+    };
+    (@ $make:ident, $body:block, $($algorithm:ty),*) => {$({
+        let $make = <$algorithm>::new;
+        $body
+    })*};
+    ($quota:expr, |$rule:ident| $body:block) => {
+        for_each_algorithm!(|make| {
+            let $rule = make($quota);
+            $body
+        })
+    };
+}
+
+pub(crate) use for_each_algorithm;

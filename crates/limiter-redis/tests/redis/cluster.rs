@@ -1,0 +1,80 @@
+use futures_util::future::join_all;
+use limiter_redis::{Blocking, Redis};
+use limiter_testservers::{Cluster, Program, wait_until};
+use limiter_window::SlidingLog;
+
+use crate::support::*;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn keys_spread_whatever_braces_they_have_and_claims_hold_across_slots() {
+    let cluster = Cluster::start(Program::find());
+    let advice = Redis::connect_with(&cluster.members[0].url(), patient()).await.unwrap_err();
+    assert!(advice.to_string().contains("redis+cluster://"), "{advice}");
+
+    let redis = connect(&cluster.url()).await;
+    let (users, total) =
+        (limiter(&redis, "user", counter(2)), limiter(&redis, "total", counter(50)));
+    let braced = join_all((0..300).map(|n| users.try_acquire(&format!("{{same}}{n}")))).await;
+    assert!(braced.into_iter().all(|decision| left(decision) == 1));
+    assert!(cluster.members.iter().all(|member| keys(member).len() > 70));
+
+    let calls = || cluster.members.iter().map(script_calls).sum::<u64>();
+    let before = calls();
+    users.key("alice").claim(1).and(total.key("alice").claim(1)).try_acquire().await.unwrap();
+    assert_eq!(calls() - before, 1, "one user's keys share a slot");
+
+    let claims = (0..200).map(|user| {
+        let claim = users.key(&(user % 40)).claim(1).and(total.key("all").claim(1));
+        tokio::spawn(async move { claim.try_acquire().await })
+    });
+    let admitted = join_all(claims).await.into_iter().flatten().flatten().count() as u64;
+    assert!((1..=50).contains(&admitted), "{admitted}");
+    eventually("what was refused has been refunded", async || {
+        let each = join_all((0..40).map(|user| users.peek(&user, 0))).await;
+        let by_users: u64 = each.into_iter().map(|decision| 2 - left(decision)).sum();
+        (by_users, 50 - left(total.peek("all", 0).await)) == (admitted, admitted)
+    })
+    .await;
+}
+
+#[test]
+fn each_request_is_charged_once_at_every_stage_of_a_slot_migration() {
+    let mut cluster = Cluster::start(Program::find());
+    let redis = Redis::connect_blocking_with(&cluster.url(), patient()).unwrap();
+    let window = limiter(&redis, "api", counter(100));
+    let log = limiter(&redis, "api", SlidingLog::new(quota("100/day")));
+    let mut remaining = 100;
+    let mut charge_both = || {
+        remaining -= 1;
+        let (window, log) =
+            futures_util::future::join(window.try_acquire("k"), log.try_acquire("k")).blocking();
+        assert_eq!((left(window), left(log)), (remaining, remaining));
+    };
+    charge_both();
+    let (slot, home) = cluster.home_of(&cluster.members.iter().flat_map(keys).next().unwrap());
+    // It has no slots yet, so the client has never heard of it.
+    let newcomer = cluster.add_primary();
+    cluster.migrate(slot, home, newcomer, &mut charge_both);
+    charge_both();
+    assert_eq!((remaining, keys(&cluster.members[newcomer]).len()), (94, 2));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_frozen_shard_fails_only_its_keys_until_its_replica_takes_over() {
+    let mut cluster = Cluster::start(Program::find());
+    let redis = Redis::connect_with(&cluster.url(), patient().deadline(secs(1))).await.unwrap();
+    let limiter = limiter(&redis, "api", counter(10));
+    let users: Vec<_> = (0..30).map(|user| user.to_string()).collect();
+    for user in &users {
+        assert_eq!(left(limiter.try_acquire(user).await), 9);
+    }
+    let (replica, stranded) = (cluster.add_replica(0), keys(&cluster.members[0]).len());
+    wait_until("the replica has the keys", || keys(&cluster.members[replica]).len() == stranded);
+
+    cluster.members[0].freeze();
+    let decisions = join_all(users.iter().map(|user| limiter.peek(user, 1))).await;
+    assert_eq!(decisions.into_iter().filter_map(outage).count(), stranded);
+    for user in &users {
+        assert_eq!(recovered(&limiter, user).await, 9);
+    }
+}

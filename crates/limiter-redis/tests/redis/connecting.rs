@@ -1,0 +1,170 @@
+//! URLs, passwords, permissions and TLS.
+
+use limiter_core::Outage;
+use limiter_redis::{Blocking, Redis, RedisOptions};
+use limiter_testservers::{Program, Server};
+
+use crate::support::*;
+
+const PASSWORD: &str = "s3cr3t";
+/// The list in `docs/src/redis-production.md`.
+const COMMANDS: [&str; 13] = [
+    "eval",
+    "evalsha",
+    "time",
+    "get",
+    "psetex",
+    "unlink",
+    "pexpire",
+    "zadd",
+    "zcard",
+    "zcount",
+    "zrange",
+    "zrem",
+    "zremrangebyrank",
+];
+
+async fn failure(url: &str) -> String {
+    let error = Redis::connect_with(url, patient()).await.unwrap_err();
+    assert!(!format!("{error} {error:?}").contains(PASSWORD), "{error}");
+    error.to_string()
+}
+
+async fn works(redis: &Redis) {
+    assert_eq!(left(limiter(redis, "api", counter(5)).try_acquire("k").await), 4);
+}
+
+#[tokio::test]
+async fn a_bad_url_says_what_is_expected_and_shows_no_password() {
+    for (url, expected) in [
+        ("127.0.0.1:s3cr3t", "expected redis://"),
+        ("http://:s3cr3t@127.0.0.1", "expected redis://"),
+        ("redis+ring://:s3cr3t@127.0.0.1", "expected redis://"),
+        ("redis://:s3cr3t@127.0.0.1:port", "invalid Redis URL"),
+        ("redis://user:s3cr3t", "invalid Redis URL"),
+        ("redis://:s3cr3t@127.0.0.1/first", "invalid Redis URL"),
+        ("redis://:s3cr3t/more@127.0.0.1", "percent-encoded"),
+        ("redis://:s3cr3t@127.0.0.1?password=s3cr3t", "no query"),
+        ("redis://:s3cr3t@127.0.0.1:1,127.0.0.1:2", "one host"),
+        ("redis+cluster://:s3cr3t@127.0.0.1/1", "no database"),
+        ("redis+sentinel://:s3cr3t@127.0.0.1", "the service's name"),
+        ("redis+sentinel://127.0.0.1/limits?pass=s3cr3t", "only sentinel_username"),
+    ] {
+        let message = failure(url).await;
+        assert!(message.contains(expected), "{url}: {message}");
+    }
+}
+
+#[tokio::test]
+async fn bad_options_are_refused_by_name() {
+    let server = Server::start();
+    for (options, expected) in [
+        (RedisOptions::new().prefix("{app}"), "invalid prefix"),
+        (RedisOptions::new().deadline(secs(0)), "invalid deadline"),
+        (RedisOptions::new().max_queued(0), "invalid max queued"),
+        (RedisOptions::new().remember_refusals(secs(1)), "invalid time to remember"),
+    ] {
+        let error = Redis::connect_with(&server.url(), options).await.unwrap_err();
+        assert!(error.to_string().starts_with(expected) && error.outage().is_none(), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_is_not_there_is_an_error_that_names_it() {
+    let mut server = Server::start();
+    server.kill();
+    let error = Redis::connect(&server.url()).await.unwrap_err();
+    assert_eq!(error.outage(), Some(Outage::Disconnected));
+    assert!(error.to_string().contains(&server.address()), "{error}");
+}
+
+#[tokio::test]
+async fn a_password_is_checked_at_connect_and_never_shown() {
+    let server = Server::start_with(Program::find(), &format!("requirepass {PASSWORD}@/"));
+    let url = |password: &str| format!("redis://:{password}@{}/3", server.address());
+    let message = failure(&url(PASSWORD)).await;
+    assert!(message.contains("invalid username-password pair"), "{message}");
+    assert!(failure(&server.url()).await.contains("NOAUTH"));
+    let redis = connect(&url(&format!("{PASSWORD}%40%2F"))).await;
+    works(&redis).await;
+    assert!(!format!("{redis:?} {:?}", limiter(&redis, "api", counter(1))).contains(PASSWORD));
+}
+
+#[tokio::test]
+async fn the_documented_permissions_suffice_and_connect_finds_each_missing_one() {
+    let server = Server::start();
+    let url = format!("redis://limiter:{PASSWORD}@{}", server.address());
+    let grant = |rules: &str| {
+        let all = COMMANDS.map(|command| format!("+{command}")).join(" ");
+        server.run::<()>(&format!("ACL SETUSER limiter reset on >{PASSWORD} {all} {rules}"));
+    };
+    for command in COMMANDS {
+        grant(&format!("~rl:* -{command}"));
+        let message = failure(&url).await;
+        assert!(message.contains(command), "{command}: {message}");
+    }
+    grant("~other:*");
+    let message = failure(&url).await;
+    assert!(message.contains("permissions"), "{message}");
+
+    server.run::<()>("FLUSHALL");
+    grant("~rl:*");
+    let redis = connect(&url).await;
+    assert!(keys(&server).is_empty(), "the trial leaves nothing behind");
+    works(&redis).await;
+}
+
+#[tokio::test]
+async fn a_replica_is_refused_at_connect() {
+    let primary = Server::start();
+    let replica =
+        Server::start_with(Program::find(), &format!("replicaof 127.0.0.1 {}", primary.port()));
+    assert!(failure(&replica.url()).await.contains("READONLY"));
+}
+
+#[tokio::test]
+async fn a_unix_socket_works() {
+    let server = Server::start_with(Program::find(), "unixsocket redis.sock");
+    let (_, directory): (String, String) = server.run("CONFIG GET dir");
+    works(&connect(&format!("unix://{directory}/redis.sock")).await).await;
+}
+
+#[cfg(feature = "tls")]
+#[tokio::test]
+async fn tls_checks_both_sides() {
+    let server = limiter_testservers::TlsServer::start(Program::find());
+    let with_certificate = patient().client_certificate(&*server.certificate, &*server.key);
+    let distrusting = Redis::connect_with(&server.url(), with_certificate.clone()).await;
+    assert!(distrusting.unwrap_err().to_string().contains("certificate"));
+    let anonymous = patient().root_certificates(&*server.authority);
+    assert!(Redis::connect_with(&server.url(), anonymous).await.is_err());
+    let options = with_certificate.root_certificates(&*server.authority);
+    works(&Redis::connect_with(&server.url(), options).await.unwrap()).await;
+}
+
+#[test]
+fn the_blocking_client_needs_no_runtime_and_closes_with_its_last_handle() {
+    let server = Server::start();
+    let advice = Redis::connect(&server.url()).blocking().unwrap_err();
+    assert!(advice.to_string().contains("connect_blocking"));
+
+    let redis = Redis::connect_blocking_with(&server.url(), patient()).unwrap();
+    let limit = limiter(&redis, "api", counter(5)).key("k");
+    drop(redis);
+    limit.claim(4).reserve().blocking().unwrap().settle(1).blocking().unwrap();
+    assert_eq!(left(limit.try_acquire().blocking()), 3);
+    drop(limit);
+    let is_alone = || server.info("connected_clients").as_deref() == Some("1");
+    limiter_testservers::wait_until("the connection closes", is_alone);
+}
+
+#[test]
+fn a_limiter_that_outlives_its_runtime_reports_an_outage_and_does_not_hang() {
+    let (server, runtime) = (Server::start(), tokio::runtime::Runtime::new().unwrap());
+    let limiter = limiter(&runtime.block_on(connect(&server.url())), "api", counter(5));
+    drop(runtime);
+    for _ in 0..5 {
+        assert_eq!(outage(limiter.try_acquire("k").blocking()), Some(Outage::Disconnected));
+    }
+    assert!(limiter.reset("k").blocking().is_err());
+}
