@@ -49,6 +49,15 @@ impl RedisError {
         Self { message: format!("{activity}: {}", self.message), ..self }
     }
 
+    pub(crate) fn without(self, secret: Option<&str>) -> Self {
+        match secret {
+            Some(secret) if self.outage == Some(Outage::Rejected) && !secret.is_empty() => {
+                Self { message: self.message.replace(secret, "***"), ..self }
+            }
+            _ => self,
+        }
+    }
+
     /// The outage that callers are told of.
     pub(crate) fn cause(&self) -> Outage {
         self.outage.unwrap_or(Outage::Disconnected)

@@ -75,22 +75,20 @@ impl<A: RedisAlgorithm> InMemory<A> {
 
 impl<A: RedisAlgorithm> Fallback for InMemory<A> {
     fn decide(&self, subject: &Subject, demand: Demand) -> (Decision, Option<Receipt>) {
-        let receipt = self.limiter(subject).and_then(|limiter| {
+        let charged = self.limiter(subject).and_then(|limiter| {
             let claim = limiter.claim(demand.cost);
-            match demand.goal {
-                Goal::Peek | Goal::Guard => Ok((claim.peek()?, None)),
-                _ if demand.is_paced => {
-                    // With no time to wait this refuses, and does not block.
-                    let receipt = claim.timeout(Duration::ZERO).reserve().map_err(|denied| {
-                        let alone = limiter.peek(demand.cost).err();
-                        denied.with_reason(alone.map_or(Reason::Limited, |alone| alone.reason()))
-                    })?;
-                    Ok((receipt.allowed(), Some(receipt)))
-                }
-                _ => claim.try_reserve().map(|receipt| (receipt.allowed(), Some(receipt))),
+            let receipt = match demand.goal {
+                Goal::Peek | Goal::Guard => None,
+                Goal::Take | Goal::Reserve => Some(claim.try_reserve()?),
+            };
+            let allowed = receipt.as_ref().map_or_else(|| claim.peek(), |it| Ok(it.allowed()))?;
+            if demand.is_paced && !allowed.delay().is_zero() {
+                receipt.into_iter().for_each(Receipt::cancel);
+                return Err(Denied::limited(allowed.delay().into()));
             }
+            Ok((allowed, receipt))
         });
-        receipt.map_or_else(|denied| (Err(denied), None), |(allowed, held)| (Ok(allowed), held))
+        charged.map_or_else(|denied| (Err(denied), None), |(allowed, held)| (Ok(allowed), held))
     }
 
     fn block_for(&self, subject: &Subject, duration: Duration) {

@@ -42,6 +42,16 @@ impl Hold {
         Self::InRedis(Open { subject: subject.clone(), mark })
     }
 
+    /// Takes back the charge of a claim that another of its parts refused. If the refund is lost the
+    /// permits stay charged: too few, and not too many.
+    pub(crate) fn undo(self) {
+        match self {
+            // To wake the first waiter would be to wake this claim again, for ever.
+            Self::InMemory(receipt, _) => receipt.cancel(),
+            in_redis => drop(in_redis.settle(0)),
+        }
+    }
+
     fn settle(self, actual: u64) -> Confirmation {
         match self {
             Self::InRedis(open) if actual == open.mark.cost => Confirmation::default(),
@@ -55,11 +65,6 @@ impl Hold {
             }
         }
     }
-}
-
-pub(crate) fn settle_all(holds: impl IntoIterator<Item = (Option<Hold>, u64)>) -> Confirmation {
-    let settled = holds.into_iter().filter_map(|(hold, actual)| Some(hold?.settle(actual)));
-    settled.fold(Confirmation::default(), Confirmation::and)
 }
 
 impl RedisReceipt {
@@ -85,7 +90,9 @@ impl<const N: usize> RedisReceipt<N> {
     }
 
     pub(crate) fn close(self, actual: [u64; N]) -> Confirmation {
-        settle_all(self.holds.into_iter().zip(actual))
+        let holds = self.holds.into_iter().zip(actual);
+        let settled = holds.filter_map(|(hold, actual)| Some(hold?.settle(actual)));
+        settled.fold(Confirmation::default(), Confirmation::and)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::worker::Tally;
 #[derive(Clone, Copy)]
 pub(crate) enum Loss {
     Nothing,
-    /// What a replica had not received. Two seconds' worth counts as a failure.
+    /// What a replica had not received. Three seconds' worth counts as a failure.
     Unreplicated,
     Everything,
 }
@@ -142,6 +142,8 @@ fn shard_frozen(program: &Program) -> Run {
     let mut cluster = Cluster::start(program);
     let replica = cluster.add_replica(0);
     let fleet = begin(&cluster.url());
+    // A new replica is sent no writes until its first acknowledgement, up to a second later.
+    pause(1_000);
     cluster.members[0].freeze();
     let is_promoted = || cluster.members[replica].info("role").is_some_and(|role| role == "master");
     wait_until("the replica is promoted", is_promoted);

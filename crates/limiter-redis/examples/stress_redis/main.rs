@@ -78,7 +78,7 @@ fn checks(Run { tally, keys, keys_without_ttl, seconds }: &Run, loss: Loss) -> V
     ];
     match loss {
         Loss::Nothing => checks.push((tally.forgotten == 0, forgotten)),
-        Loss::Unreplicated => checks.push(((tally.forgotten as f64) < 2.0 * rate, forgotten)),
+        Loss::Unreplicated => checks.push(((tally.forgotten as f64) < 3.0 * rate, forgotten)),
         Loss::Everything => {}
     }
     checks

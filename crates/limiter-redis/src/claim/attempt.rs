@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::Part;
 use crate::lines::Waiter;
-use crate::receipt::{Hold, settle_all};
+use crate::receipt::Hold;
 use crate::rule::wait_of;
 use crate::script::{Action, Demand, Goal};
 use crate::store::Job;
@@ -102,8 +102,7 @@ impl<'a, 'w> Attempt<'a, 'w> {
         }
         let mut answers = self.ask_groups(&groups, goal).await;
         if answers.refusal().is_some() {
-            // If a refund is lost, its permits stay charged: too few, and not too many.
-            drop(settle_all(answers.each.iter_mut().map(|answer| (answer.hold.take(), 0))));
+            answers.each.iter_mut().filter_map(|answer| answer.hold.take()).for_each(Hold::undo);
         }
         answers
     }

@@ -34,7 +34,8 @@ pub(super) async fn in_line<const N: usize>(claim: &RedisClaim<N>, goal: Goal) -
             has_waited = true;
             places.waiter.signal.notified().await;
         }
-        let as_of = places.as_of();
+        // The last try is for now: there is no time left to catch up in.
+        let as_of = if clock.now() < deadline { places.as_of() } else { 0 };
         let answers = Attempt::new(&claim.parts, goal).by_waiter(&places.waiter, as_of).run().await;
         let Some(denied) = answers.refusal() else {
             if as_of > 0 {

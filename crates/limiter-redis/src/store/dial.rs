@@ -60,7 +60,10 @@ impl Dialer {
         let client = self.client(address)?;
         let config =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        within(self.timeout(), client.get_multiplexed_async_connection_with_config(&config)).await
+        let connecting = client.get_multiplexed_async_connection_with_config(&config);
+        // A server that does not know a command repeats its arguments.
+        let password = client.get_connection_info().redis_settings().password();
+        within(self.timeout(), connecting).await.map_err(|error| error.without(password))
     }
 }
 

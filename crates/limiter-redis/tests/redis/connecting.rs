@@ -91,6 +91,13 @@ async fn a_password_is_checked_at_connect_and_never_shown() {
 }
 
 #[tokio::test]
+async fn a_server_that_repeats_the_password_does_not_get_it_shown() {
+    let server = Server::start_with(Program::find(), "rename-command AUTH \"\"");
+    let message = failure(&format!("redis://:{PASSWORD}@{}", server.address())).await;
+    assert!(message.contains("'***'"), "{message}");
+}
+
+#[tokio::test]
 async fn the_documented_permissions_suffice_and_connect_finds_each_missing_one() {
     let server = Server::start();
     let url = format!("redis://limiter:{PASSWORD}@{}", server.address());

@@ -60,6 +60,9 @@ async fn the_local_fallback_keeps_claims_receipts_waits_and_its_ceiling() {
         assert_eq!(outage(leaky.acquire("k").await), Some(Outage::Disconnected));
         assert_eq!(bench.clock.now(), millis(100 * turn));
     }
+    let both = windows.key("one").claim(1).and(leaky.key("k").claim(1));
+    assert_eq!(both.acquire().await.unwrap().remaining(), 2);
+    assert_eq!(bench.clock.now(), millis(300));
 }
 
 #[tokio::test]
