@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use limiter_benches::{Bench, Case, inputs};
+use limiter_benches::{Bench, inputs};
 use limiter_redis::{OnOutage, Redis, RedisAlgorithm, RedisLimiter, RedisOptions};
 use limiter_testservers::{Cluster, Program, Server};
 use limiters::{
@@ -17,6 +17,8 @@ use tokio::runtime::Runtime;
 
 const TASKS: u64 = 256;
 const MANY_KEYS: usize = 100_000;
+/// Decisions behind a figure that the server reports: enough to meet each key twice.
+const COUNTED: u64 = 200_000;
 /// At one permit a second no key expires during a run, and with this burst none is refused.
 const ROOMY: u64 = 1_000_000_000;
 
@@ -50,7 +52,7 @@ fn main() {
     let leaky = LeakyBucket::new("1/s".parse().unwrap()).capacity(ROOMY).unwrap();
     let bans = BanRule::new("5/min".parse().unwrap(), Duration::from_secs(60)).unwrap();
     let many = || load(TASKS, MANY_KEYS);
-    bench.case("Redis: server CPU, TokenBucket", |case| server_cost(case, &many()));
+    server_costs(&mut bench, &many());
     alone(&mut bench, "LeakyBucket", many, leaky);
     alone(&mut bench, "FixedWindow", many, FixedWindow::new(hourly));
     alone(&mut bench, "SlidingWindow", many, SlidingWindow::new(hourly));
@@ -93,25 +95,35 @@ fn alone<'a>(
 ) {
     bench.case(&format!("Redis: {name}, 100,000 keys"), |case| {
         let server = Server::start();
-        case.ours(load().ours(&server.url(), rule));
+        case.ours(load().ours(&server.url(), rule.clone()));
+    });
+    bench.case(&format!("Redis: one run of the script, {name}"), |case| {
+        let server = Server::start();
+        load().ours(&server.url(), rule)(COUNTED);
+        let stats = server.info("cmdstat_evalsha").unwrap();
+        let mean_micros: f64 = stats.split(['=', ',']).nth(5).unwrap().parse().unwrap();
+        case.figure("ours", 1e6, mean_micros * 1e3);
     });
 }
 
-/// The server's processor time for a decision, which is what sizes a deployment.
-fn server_cost(case: &mut Case<'_>, load: &Load<'_>) {
-    let server = Server::start();
-    let seconds = |field| server.info(field).unwrap().parse::<f64>().unwrap();
-    let cpu = || seconds("used_cpu_user") + seconds("used_cpu_sys");
-    let cost = |routine: &mut dyn FnMut(u64) -> Duration, decisions| {
-        let before = cpu();
-        routine(decisions);
-        (cpu() - before) * 1e9 / decisions as f64
-    };
-    case.figure("ours", None, cost(&mut load.ours(&server.url(), bucket(ROOMY)), 300_000));
-    case.figure("plain script", None, cost(&mut load.plain(&server, ROOMY), 300_000));
-    let lone = Load { runtime: load.runtime, tasks: 1, keys: Arc::clone(&load.keys) };
-    let unbatched = cost(&mut lone.ours(&server.url(), bucket(ROOMY)), 20_000);
-    eprintln!("Redis: server CPU for a lone caller's decision: {unbatched:.0} ns");
+/// The servers' processor time for a decision, which is what sizes a deployment.
+fn server_costs(bench: &mut Bench, load: &Load<'_>) {
+    fn cost(servers: &[Server], mut routine: impl FnMut(u64) -> Duration) -> f64 {
+        let seconds = |server: &Server, field| server.info(field).unwrap().parse::<f64>().unwrap();
+        let cpu = |server| seconds(server, "used_cpu_user") + seconds(server, "used_cpu_sys");
+        let before: f64 = servers.iter().map(cpu).sum();
+        routine(COUNTED);
+        (servers.iter().map(cpu).sum::<f64>() - before) * 1e9 / COUNTED as f64
+    }
+    bench.case("Redis: server CPU, one server", |case| {
+        let servers = [Server::start()];
+        case.figure("ours", None, cost(&servers, load.ours(&servers[0].url(), bucket(ROOMY))));
+        case.figure("plain script", None, cost(&servers, load.plain(&servers[0], ROOMY)));
+    });
+    bench.case("Redis: server CPU, Cluster of three", |case| {
+        let cluster = Cluster::start(Program::find());
+        case.figure("ours", None, cost(&cluster.members, load.ours(&cluster.url(), bucket(ROOMY))));
+    });
 }
 
 /// A decision that an outage made would be fast for the wrong reason.

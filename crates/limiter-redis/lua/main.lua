@@ -8,6 +8,7 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
   local MAX_LATENESS = 10000 -- how far back a waiter can be charged
   local keys, call, first = KEYS, redis.call, 1
   local loaded_head, layout, load, view, save, seldom, set
+  local ttl_millis, ttl = 0, nil
 
   for run = 2, #ARGV do
     -- A head is the format's version, the algorithm's letter and its settings.
@@ -108,8 +109,13 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
           tail = pack('<I8I8I8I8', blocked_until, epoch, revision, refunded) .. tail
         end
         if ends > END_OF_TIME then ends = END_OF_TIME elseif ends < clock then ends = clock end
-        -- Some servers write a round number with an exponent, which an integer may not have.
-        local ttl = string.format('%d', (ends - clock + grace) / 1000 + 1)
+        -- Writing a number out is slow, so the last one serves while it is at most 1/64 too long.
+        -- It is written here because some servers would give a round number an exponent.
+        local life = (ends - clock + grace) / 1000 + 1
+        if life > ttl_millis or life + life / 64 < ttl_millis then
+          ttl_millis = life + life / 128
+          ttl = string.format('%d', ttl_millis)
+        end
         local new_record = pack('<c0I8I8I8Bc0', head, now, x, y, has_ledger, tail)
         if set then set.write(new_record, ttl, record) else call('PSETEX', key, ttl, new_record) end
       end

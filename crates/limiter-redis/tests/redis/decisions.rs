@@ -98,7 +98,7 @@ async fn every_key_has_a_ttl_that_covers_its_state_and_then_goes_by_itself() {
     assert_eq!(keys(&server).len(), 15);
     for key in keys(&server) {
         let ttl: u64 = server.try_run(("TTL", &key)).unwrap();
-        assert!((3_500..=3_961).contains(&ttl), "{ttl} s on {}", key.escape_ascii());
+        assert!((3_500..=4_025).contains(&ttl), "{ttl} s on {}", key.escape_ascii());
     }
     server.run::<()>("FLUSHALL");
     for_each_algorithm!(Quota::new(5, millis(20)).unwrap(), |rule| {
