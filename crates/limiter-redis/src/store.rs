@@ -23,6 +23,7 @@ mod discovery;
 mod link;
 mod probe;
 mod queue;
+mod send;
 mod url;
 
 use discovery::{Scout, Shard};

@@ -9,7 +9,8 @@ use limiter_core::{Outage, Quota, nonzero};
 use limiter_window::SlidingLog;
 
 use super::discovery::Shard;
-use super::{Node, Store, batch};
+use super::send::send;
+use super::{Node, Store};
 use crate::key::Namespace;
 use crate::rule::Rule;
 use crate::script::{Action, Call, Demand, Goal, Start, Step};
@@ -47,7 +48,7 @@ async fn try_server(store: &Store, shard: &Shard, node: &Arc<Node>) -> Result<()
         let mut call = Call::default();
         steps.iter().for_each(|step| call.push(step, 1, 0));
         let deadline = Instant::now() + store.options.connect_timeout;
-        match batch::send(store, node, &call, deadline).await {
+        match send(store, node, &call, deadline, &|| ()).await {
             Ok((_, None)) => {}
             Err(error) if error.to_string().contains("same slot") => {
                 return Err(RedisError::setting("it is in a Cluster: use a redis+cluster:// URL"));

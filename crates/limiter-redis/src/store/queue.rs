@@ -1,7 +1,7 @@
 //! The jobs that wait for one server.
 //!
-//! There is no timer: a job goes out at once unless several calls are already in flight, and then it
-//! goes with whatever has queued by the time that one returns.
+//! There is no timer: a job goes out at once unless a batch is in flight, and then it goes with
+//! whatever has queued by the time that one returns.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -11,13 +11,13 @@ use tokio::sync::oneshot;
 
 use super::{Job, Outcome};
 
-/// How much one call may ask of the server, counted in bucket decisions: about half a millisecond.
+/// How much one call may ask of the server, counted in bucket decisions: under a millisecond.
 const BATCH_EFFORT: usize = 128;
 /// Equal requests for one key cost the server the same as one.
-const MOST_MERGED: usize = 128;
-/// With two calls in flight the server works on one while this process works on the other.
-const EAGER_COURIERS: usize = 2;
-/// Full batches do not wait for each other, which a long round trip could not afford.
+const MOST_MERGED: usize = 1_024;
+/// With this much queued, a call's own overhead is small, and waiting for more would only leave the
+/// server idle.
+const WORTH_A_CALL: usize = 32;
 const MOST_COURIERS: usize = 64;
 const RECENT_TAGS: usize = 256;
 
@@ -102,11 +102,16 @@ impl Queue {
 
     /// Whether the caller is to start a courier.
     pub(super) fn call_courier(&mut self) -> bool {
-        let most = if self.effort >= BATCH_EFFORT { MOST_COURIERS } else { EAGER_COURIERS };
+        let most = if self.effort >= WORTH_A_CALL { MOST_COURIERS } else { 1 };
         let is_needed = !self.is_courier_coming && !self.entries.is_empty() && self.couriers < most;
         self.is_courier_coming |= is_needed;
         self.couriers += usize::from(is_needed);
         is_needed
+    }
+
+    /// A courier will take no more batches.
+    pub(super) fn dismiss_courier(&mut self) {
+        self.couriers -= 1;
     }
 
     /// The next batch. If that is empty, the courier is dismissed.

@@ -1,3 +1,4 @@
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use limiter_redis::{Blocking, Redis};
 use limiter_testservers::{Cluster, Program, wait_until};
@@ -57,6 +58,26 @@ fn each_request_is_charged_once_at_every_stage_of_a_slot_migration() {
     cluster.migrate(slot, home, newcomer, &mut charge_both);
     charge_both();
     assert_eq!((remaining, keys(&cluster.members[newcomer]).len()), (94, 2));
+}
+
+#[test]
+fn a_claim_waits_out_a_split_slot_and_holds_up_no_other_key() {
+    let cluster = Cluster::start(Program::find());
+    let redis = Redis::connect_blocking_with(&cluster.url(), patient()).unwrap();
+    let (old, new) = (limiter(&redis, "old", counter(10)), limiter(&redis, "new", counter(10)));
+    old.try_acquire("k").blocking().unwrap();
+    let (slot, home) = cluster.home_of(&cluster.members.iter().flat_map(keys).next().unwrap());
+    let claim = old.key("k").claim(1).and(new.key("k").claim(1));
+    let mut waiting = Box::pin(claim.try_acquire());
+    let mut is_split = true;
+    cluster.migrate(slot, home, (home + 1) % 3, || {
+        if std::mem::take(&mut is_split) {
+            assert!((&mut waiting).now_or_never().is_none());
+            (0..30).for_each(|other| assert_eq!(left(old.try_acquire(&other).blocking()), 9));
+            assert!((&mut waiting).now_or_never().is_none());
+        }
+    });
+    assert_eq!((left(waiting.blocking()), left(new.peek("k", 0).blocking())), (8, 9));
 }
 
 #[tokio::test(flavor = "multi_thread")]
