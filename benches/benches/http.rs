@@ -1,0 +1,107 @@
+//! The time that a layer adds to a request, beside tower_governor.
+//!
+//! Each figure is the time through the layer less that of the same request to the bare service.
+
+use std::convert::Infallible;
+use std::hint::black_box;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::extract::ConnectInfo;
+use axum::http::{Request, Response};
+use futures::FutureExt;
+use limiter_benches::inputs::{self, roomy_per_key, round_robin};
+use limiter_benches::{Bench, each};
+use limiters::*;
+use tower::{Layer, Service, service_fn};
+use tower_governor::GovernorLayer;
+use tower_governor::governor::GovernorConfigBuilder;
+use tower_governor::key_extractor::SmartIpKeyExtractor;
+
+fn main() {
+    let mut bench = Bench::from_env();
+    let (bucket, quota) = roomy_per_key();
+    let ours = || RateLimitLayer::per_address_with(Keyed::<IpKey, _>::new(bucket));
+    let theirs = || {
+        let mut builder = GovernorConfigBuilder::default();
+        builder.period(quota.replenish_interval()).burst_size(quota.burst_size().get());
+        builder
+    };
+    // As a handler's would, the response has a header already.
+    let app = service_fn(|request: Request<Body>| {
+        drop(black_box(request));
+        std::future::ready(Ok::<_, Infallible>(
+            Response::builder().header("content-type", "text/plain").body(Body::empty()).unwrap(),
+        ))
+    });
+
+    bench.case("HTTP layer: no headers", |case| {
+        let theirs = GovernorLayer::<_, _, Body>::new(Arc::new(theirs().finish().unwrap()));
+        case.figure("ours", None, added(app, ours().headers(HeaderStyle::Silent).layer(app)));
+        case.figure("tower_governor", 2.0, added(app, theirs.layer(app)));
+    });
+    bench.case("HTTP layer: X-RateLimit headers, three to its two", |case| {
+        let theirs =
+            GovernorLayer::<_, _, Body>::new(Arc::new(theirs().use_headers().finish().unwrap()));
+        case.figure("ours", None, added(app, ours().headers(HeaderStyle::XRateLimit).layer(app)));
+        case.figure("tower_governor", 2.0, added(app, theirs.layer(app)));
+    });
+    bench.case("HTTP layer: behind a proxy, no headers", |case| {
+        let theirs = GovernorLayer::<_, _, Body>::new(Arc::new(
+            theirs().key_extractor(SmartIpKeyExtractor).finish().unwrap(),
+        ));
+        let proxies = Proxies::hops(ProxyHeader::XForwardedFor, 1).unwrap();
+        case.figure(
+            "ours",
+            None,
+            added(app, ours().behind(proxies).headers(HeaderStyle::Silent).layer(app)),
+        );
+        case.figure("tower_governor", None, added(app, theirs.layer(app)));
+    });
+    bench.case("HTTP layer: the default, IETF headers", |case| {
+        case.figure("ours", None, added(app, ours().layer(app)));
+    });
+    bench.case("HTTP layer: a rule per request, IETF headers", |case| {
+        let limit = Keyed::<ClientKey, _>::new(bucket);
+        case.figure(
+            "ours",
+            None,
+            added(app, RateLimitLayer::new(move |_| Rule::by_address(&limit)).layer(app)),
+        );
+    });
+    bench.case("Policy: in memory, 1,000 keys", |case| {
+        let policy: Policy =
+            serde_json::from_str(r#"{"quota": "1/100s", "burst": 100000000}"#).unwrap();
+        let (limiter, names) =
+            (policy.build::<str>("api").now_or_never().unwrap().unwrap(), inputs::names(1_000));
+        let mut name = round_robin(&names);
+        case.ours(each(|| {
+            limiter.try_acquire(name()).now_or_never().is_some_and(|decision| decision.is_ok())
+        }));
+    });
+}
+
+/// The median over many short rounds, each of which times both services on 1,000 addresses.
+fn added(mut bare: impl Service<Request<Body>>, mut layered: impl Service<Request<Body>>) -> f64 {
+    let clients = inputs::addresses(1_000);
+    let mut rounds: Vec<_> = (0..301)
+        .map(|_| serve(&mut layered, &clients).saturating_sub(serve(&mut bare, &clients)))
+        .collect();
+    rounds.sort();
+    rounds[rounds.len() / 2].as_nanos() as f64 / clients.len() as f64
+}
+
+fn serve(service: &mut impl Service<Request<Body>>, clients: &[IpAddr]) -> Duration {
+    let request = |&client: &IpAddr| {
+        let builder = Request::builder().extension(ConnectInfo(SocketAddr::new(client, 40_000)));
+        builder.header("x-forwarded-for", client.to_string()).body(Body::empty()).unwrap()
+    };
+    let requests: Vec<_> = clients.iter().map(request).collect();
+    let start = Instant::now();
+    for request in requests {
+        assert!(black_box(&service.call(request).now_or_never()).is_some());
+    }
+    start.elapsed()
+}
