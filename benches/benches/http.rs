@@ -12,7 +12,7 @@ use axum::body::Body;
 use axum::extract::ConnectInfo;
 use axum::http::{Request, Response};
 use futures::FutureExt;
-use limiter_benches::inputs::{self, roomy_per_key, round_robin};
+use limiter_benches::inputs::{self, round_robin};
 use limiter_benches::{Bench, each};
 use limiters::*;
 use tower::{Layer, Service, service_fn};
@@ -22,7 +22,9 @@ use tower_governor::key_extractor::SmartIpKeyExtractor;
 
 fn main() {
     let mut bench = Bench::from_env();
-    let (bucket, quota) = roomy_per_key();
+    // An everyday quota, and more than the rounds use up.
+    let bucket = TokenBucket::new(Quota::per_hour(nonzero!(1_000u32)));
+    let quota = governor::Quota::per_hour(nonzero!(1_000u32));
     let ours = || RateLimitLayer::per_address_with(Keyed::<IpKey, _>::new(bucket));
     let theirs = || {
         let mut builder = GovernorConfigBuilder::default();

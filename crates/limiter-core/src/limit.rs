@@ -31,6 +31,12 @@ pub trait Limit<Q: ?Sized>: Send + Sync {
     /// The limit's name and shadow mode.
     fn monitor(&self) -> &Monitor;
 
+    /// Takes one of `key`'s permits, if this store can answer on the spot. That is the usual request,
+    /// and this spares it the future. With `None`, nothing has been done.
+    fn try_acquire_now(&self, _key: &Q) -> Option<Decision> {
+        None
+    }
+
     /// Starts a request against `key`'s limit.
     fn ask(&self, key: &Q, ask: Ask) -> Answer;
 }
@@ -110,13 +116,14 @@ impl fmt::Debug for Admission {
     }
 }
 
-/// The future of [`Limit::ask`]. In memory it is not boxed, and is complete unless it has to queue.
+/// The future of [`Limit::ask`]. In memory it is complete, and allocates nothing, unless it has
+/// to queue.
 #[must_use = "the request may not have been decided yet"]
 pub struct Answer(Progress);
 
 enum Progress {
     Decided(Option<Result<Admission, Denied>>),
-    Queued(Wait),
+    Queued(Box<Wait>),
     Remote(Pin<Box<dyn Future<Output = Result<Admission, Denied>> + Send>>),
 }
 
@@ -190,9 +197,9 @@ impl<Q: ?Sized, A: Algorithm> Limit<Q> for Limiter<A> {
             return Answer::decided(Ok(allowed));
         }
         match ask.wait {
-            Some(wait) => Answer(Progress::Queued(
+            Some(wait) => Answer(Progress::Queued(Box::new(
                 self.claim(ask.cost).timeout(wait).into_wait(ask.is_estimate),
-            )),
+            ))),
             None if ask.is_estimate => {
                 Answer::ready(self.claim(ask.cost).try_reserve().map(Admission::from))
             }
@@ -209,6 +216,10 @@ impl<K: Key + Borrow<Q>, Q: KeyRef<K> + ?Sized, A: Algorithm> Limit<Q> for Keyed
 
     fn monitor(&self) -> &Monitor {
         self.monitor()
+    }
+
+    fn try_acquire_now(&self, key: &Q) -> Option<Decision> {
+        Some(self.try_acquire(key))
     }
 
     #[inline]

@@ -1,5 +1,7 @@
 use std::net::{IpAddr, SocketAddr};
 
+#[cfg(feature = "axum")]
+use axum::extract::connect_info::{ConnectInfo, MockConnectInfo};
 use http::Extensions;
 
 pub(crate) const MISSING_PEER: &str = "the rate limiter cannot see the client's address. With axum, serve \
@@ -21,18 +23,15 @@ impl ClientAddress {
 
 #[inline]
 pub(crate) fn peer(extensions: &Extensions) -> Option<IpAddr> {
-    let sources: &[fn(&Extensions) -> Option<SocketAddr>] = &[
-        #[cfg(feature = "axum")]
-        |extensions| extensions.get().map(|&axum::extract::ConnectInfo(peer)| peer),
-        #[cfg(feature = "tonic")]
-        |extensions| extensions.get::<tonic::transport::server::TcpConnectInfo>()?.remote_addr(),
-        |extensions| extensions.get().copied(),
-        #[cfg(feature = "axum")]
-        |extensions| {
-            extensions.get().map(|&axum::extract::connect_info::MockConnectInfo(peer)| peer)
-        },
-    ];
-    sources.iter().find_map(|source| source(extensions)).map(|peer| peer.ip().to_canonical())
+    let peer: Option<SocketAddr> = None;
+    #[cfg(feature = "axum")]
+    let peer = peer.or_else(|| extensions.get().map(|&ConnectInfo(peer)| peer));
+    #[cfg(feature = "tonic")]
+    let peer = peer
+        .or_else(|| extensions.get::<tonic::transport::server::TcpConnectInfo>()?.remote_addr());
+    #[cfg(feature = "axum")]
+    let peer = peer.or_else(|| extensions.get().map(|&MockConnectInfo(peer)| peer));
+    peer.or_else(|| extensions.get().copied()).map(|peer| peer.ip().to_canonical())
 }
 
 #[cfg(feature = "axum")]

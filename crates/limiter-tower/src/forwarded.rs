@@ -47,6 +47,9 @@ fn split_from_right(text: &[u8], separator: u8) -> impl Iterator<Item = Option<&
 /// An address, with or without quotes, brackets and a port.
 fn address(node: &[u8]) -> Option<IpAddr> {
     let node = str::from_utf8(node.trim_ascii()).ok()?;
+    if let Ok(bare) = node.parse::<IpAddr>() {
+        return Some(bare.to_canonical());
+    }
     let node = node.strip_prefix('"').and_then(|node| node.strip_suffix('"')).unwrap_or(node);
     let (host, port) = match node.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']')?,

@@ -8,7 +8,6 @@ use limiter_core::{Admission, Answer};
 use tower_service::Service;
 
 use crate::headers::Label;
-use crate::refusal::Protocol;
 use crate::rule::Pricer;
 use crate::{RateLimit, RateLimitBody};
 
@@ -40,13 +39,22 @@ pub(crate) struct Held<S, In> {
 
 /// What is left to do once an admitted request has its response.
 pub(crate) struct Stamp {
-    pub(crate) admission: Admission,
-    pub(crate) label: Label,
-    pub(crate) pricer: Option<Pricer>,
+    admission: Admission,
+    label: Label,
+    pricer: Option<Pricer>,
 }
 
 impl Stamp {
+    /// `None` if there is nothing.
     #[inline]
+    pub(crate) fn new(admission: Admission, label: Label, pricer: Option<Pricer>) -> Option<Self> {
+        (pricer.is_some() || !matches!(label, Label::Silent)).then_some(Self {
+            admission,
+            label,
+            pricer,
+        })
+    }
+
     fn apply(self, response: &mut http::response::Parts) {
         let allowed = self.admission.allowed();
         if let Some(price) = self.pricer {
@@ -77,16 +85,7 @@ impl<S: Service<Request<In>>, In> RateLimitFuture<S, In> {
     ) -> Poll<Self> {
         let decision = ready!(Pin::new(&mut waiting.as_mut().expect(FINISHED).0).poll(cx));
         let (_, Held { mut service, request, label, pricer }) = *waiting.take().expect(FINISHED);
-        Poll::Ready(match decision {
-            Ok(admission) => {
-                Self::called(service.inner.call(request), Some(Stamp { admission, label, pricer }))
-            }
-            Err(denied) => Self::refused(service.config.refusal(
-                Protocol::of(request.headers()),
-                denied,
-                label,
-            )),
-        })
+        Poll::Ready(service.conclude(request, decision, label, pricer))
     }
 }
 
@@ -103,10 +102,13 @@ where
         loop {
             match self.as_mut().project().stage.project() {
                 Projected::Called { response, stamp } => {
-                    let (mut head, body) = ready!(response.poll(cx))?.into_parts();
-                    if let Some(stamp) = stamp.take() {
-                        stamp.apply(&mut head);
+                    if stamp.is_none() {
+                        return response
+                            .poll(cx)
+                            .map_ok(|response| response.map(RateLimitBody::served));
                     }
+                    let (mut head, body) = ready!(response.poll(cx))?.into_parts();
+                    stamp.take().expect(FINISHED).apply(&mut head);
                     return Poll::Ready(Ok(Response::from_parts(
                         head,
                         RateLimitBody::served(body),

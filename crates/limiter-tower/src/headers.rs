@@ -1,8 +1,9 @@
 //! The headers that tell a client of its limit.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use bytes::Bytes;
+use http::header::Entry;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use limiter_core::{Limit, Quota};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -18,6 +19,9 @@ const LARGEST_INTEGER: u64 = 999_999_999_999_999;
 
 /// With everything beyond ASCII, what cannot stand for itself in a structured field's string.
 const NOT_IN_STRING: &AsciiSet = &CONTROLS.add(b'"').add(b'\\').add(b'%');
+
+/// A field while it is being written.
+type Text = smallvec::SmallVec<[u8; 64]>;
 
 /// Which headers tell a client of its limit. A refusal has `Retry-After` with any of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,7 +63,7 @@ impl Label {
             0 => quota.permits(),
             _ => (quota.permits() as f64 * window as f64 / quota.period().as_secs_f64()) as u64,
         };
-        let mut text = Vec::with_capacity(name.len() + 40);
+        let mut text = Text::new();
         text.push(b'"');
         utf8_percent_encode(name, NOT_IN_STRING)
             .for_each(|piece| text.extend_from_slice(piece.as_bytes()));
@@ -74,32 +78,44 @@ impl Label {
         let reset = whole_seconds(reset_after);
         match self {
             Self::Ietf { policy, name_len } => {
-                let mut text = Vec::with_capacity(name_len + 38);
-                text.extend_from_slice(&policy.as_bytes()[..name_len]);
+                let text = Text::from_slice(&policy.as_bytes()[..name_len]);
                 headers.append(RATELIMIT, item(text, [(b";r=", remaining), (b";t=", reset)]));
                 headers.append(RATELIMIT_POLICY, policy);
             }
             Self::XRateLimit { permits } => {
-                let inner = headers
-                    .get(X_REMAINING)
-                    .and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-                if inner.is_none_or(|inner| remaining < inner) {
-                    headers.insert(X_LIMIT, permits.into());
-                    headers.insert(X_REMAINING, remaining.into());
-                    headers.insert(X_RESET, reset.into());
+                match headers.entry(X_REMAINING) {
+                    Entry::Vacant(entry) => _ = entry.insert(number(remaining)),
+                    Entry::Occupied(inner) if is_at_most(inner.get(), remaining) => return,
+                    Entry::Occupied(mut inner) => _ = inner.insert(number(remaining)),
                 }
+                headers.insert(X_LIMIT, number(permits));
+                headers.insert(X_RESET, number(reset));
             }
             Self::Silent => {}
         }
     }
 }
 
-fn item(mut text: Vec<u8>, parameters: [(&[u8; 3], u64); 2]) -> HeaderValue {
+fn is_at_most(value: &HeaderValue, most: u64) -> bool {
+    value.to_str().is_ok_and(|text| text.parse::<u64>().is_ok_and(|number| number <= most))
+}
+
+/// Most counts are small, and their text is then borrowed instead of allocated.
+fn number(number: u64) -> HeaderValue {
+    static SMALL: LazyLock<String> =
+        LazyLock::new(|| (0..10_000).map(|n| format!("{n:4}")).collect());
+    match number {
+        0..10_000 => HeaderValue::from_static(SMALL[number as usize * 4..][..4].trim_ascii_start()),
+        _ => number.into(),
+    }
+}
+
+fn item(mut text: Text, parameters: [(&[u8; 3], u64); 2]) -> HeaderValue {
     for (key, value) in parameters {
         text.extend_from_slice(key);
         text.extend_from_slice(itoa::Buffer::new().format(value.min(LARGEST_INTEGER)).as_bytes());
     }
-    HeaderValue::from_maybe_shared(Bytes::from(text)).expect("only printable ASCII was written")
+    HeaderValue::from_bytes(&text).expect("only printable ASCII was written")
 }
 
 /// Rounds up, so that a client never comes back too early.

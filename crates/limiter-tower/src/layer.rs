@@ -1,16 +1,18 @@
 use std::fmt;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{Response, request};
+use http::{Request, Response, request};
 use limiter_bucket::TokenBucket;
 use limiter_core::{Denied, Keyed, Limit, Quota};
 use limiter_ipcooldown::IpKey;
 use tower_layer::Layer;
 
+use crate::address::peer;
 use crate::headers::Label;
 use crate::refusal::Protocol;
-use crate::{HeaderStyle, Proxies, RateLimit, Rule};
+use crate::{ClientAddress, HeaderStyle, Proxies, RateLimit, Rule};
 
 type EditRefusal = dyn Fn(Denied, &mut Response<Bytes>) + Send + Sync;
 
@@ -30,7 +32,7 @@ pub struct RateLimitLayer(Arc<Config>);
 #[derive(Clone)]
 pub(crate) struct Config {
     pub(crate) rules: Rules,
-    pub(crate) proxies: Option<Proxies>,
+    proxies: Option<Proxies>,
     pub(crate) style: HeaderStyle,
     edit_refusal: Option<Arc<EditRefusal>>,
 }
@@ -107,6 +109,18 @@ impl RateLimitLayer {
 }
 
 impl Config {
+    /// Finds the client's address, and leaves it for handlers if it is not just the peer.
+    #[inline]
+    pub(crate) fn client<B>(&self, request: &mut Request<B>) -> Option<IpAddr> {
+        let Some(proxies) = &self.proxies else {
+            return ClientAddress::of(request.extensions()).map(|client| client.0);
+        };
+        let client = proxies.client(peer(request.extensions()), request.headers())?;
+        request.extensions_mut().insert(ClientAddress(client));
+        Some(client)
+    }
+
+    #[cold]
     pub(crate) fn refusal(
         &self,
         protocol: Protocol,

@@ -1,18 +1,18 @@
 use std::fmt;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http::{Request, Response};
-use limiter_core::{Answer, Ask, Limit};
+use limiter_core::{Admission, Answer, Ask, Denied};
 use tower_service::Service;
 
-use crate::address::peer;
 use crate::future::{Held, Stamp};
 use crate::headers::Label;
 use crate::layer::{Config, Rules};
 use crate::refusal::Protocol;
 use crate::rule::{Pricer, Target};
-use crate::{ClientAddress, RateLimitBody, RateLimitFuture};
+use crate::{ClientKey, RateLimitBody, RateLimitFuture};
 
 /// A service behind a [`RateLimitLayer`](crate::RateLimitLayer).
 #[derive(Clone)]
@@ -36,18 +36,33 @@ where
     #[inline]
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
         let config = &*self.config;
-        if let Some(proxies) = &config.proxies
-            && let Some(client) = proxies.client(peer(request.extensions()), request.headers())
+        let client = config.client(&mut request);
+        if let (Rules::PerAddress(limit), Some(client)) = (&config.rules, client)
+            && let Some(decision) = limit.try_acquire_now(&client.into())
         {
-            request.extensions_mut().insert(ClientAddress(client));
+            let label = Label::new(config.style, &**limit);
+            return self.conclude(request, decision.map(Admission::from), label, None);
         }
-        let (answer, label, pricer) = match &config.rules {
-            Rules::PerAddress(limit) => match ClientAddress::of(request.extensions()) {
-                Some(ClientAddress(client)) => {
-                    ask(config, &**limit, &client.into(), Ask::new(1), None)
-                }
-                None => return missing_peer(&request),
-            },
+        self.ask(request, client)
+    }
+}
+
+impl<S> RateLimit<S> {
+    #[inline(never)]
+    fn ask<In>(
+        &mut self,
+        mut request: Request<In>,
+        client: Option<IpAddr>,
+    ) -> RateLimitFuture<S, In>
+    where
+        S: Service<Request<In>> + Clone,
+    {
+        let style = self.config.style;
+        let (answer, label, pricer) = match &self.config.rules {
+            Rules::PerAddress(limit) => {
+                let Some(client) = client else { return missing_peer(&request) };
+                (limit.ask(&client.into(), Ask::new(1)), Label::new(style, &**limit), None)
+            }
             Rules::PerRequest(choose) => {
                 let (head, body) = request.into_parts();
                 let rule = choose(&head);
@@ -57,25 +72,17 @@ where
                         return RateLimitFuture::called(self.inner.call(request), None);
                     }
                     Target::Refused(denied) => (Answer::ready(Err(denied)), Label::Silent, None),
-                    Target::Limit(limit, key) => match key
-                        .or_else(|| Some(ClientAddress::of(request.extensions())?.0.into()))
-                    {
-                        Some(key) => ask(config, &*limit, &key, rule.ask, rule.pricer),
-                        None => return missing_peer(&request),
-                    },
+                    Target::Limit(limit, key) => {
+                        let Some(key) = key.or_else(|| client.map(ClientKey::from)) else {
+                            return missing_peer(&request);
+                        };
+                        (limit.ask(&key, rule.ask), Label::new(style, &*limit), rule.pricer)
+                    }
                 }
             }
         };
         match answer.now() {
-            Ok(Ok(admission)) => RateLimitFuture::called(
-                self.inner.call(request),
-                Some(Stamp { admission, label, pricer }),
-            ),
-            Ok(Err(denied)) => RateLimitFuture::refused(config.refusal(
-                Protocol::of(request.headers()),
-                denied,
-                label,
-            )),
+            Ok(decision) => self.conclude(request, decision, label, pricer),
             Err(answer) => {
                 // The service that was made ready goes with the request, and its clone stays.
                 let clone = self.clone();
@@ -86,17 +93,30 @@ where
             }
         }
     }
-}
 
-#[inline]
-fn ask<Q>(
-    config: &Config,
-    limit: &dyn Limit<Q>,
-    key: &Q,
-    ask: Ask,
-    pricer: Option<Pricer>,
-) -> (Answer, Label, Option<Pricer>) {
-    (limit.ask(key, ask), Label::new(config.style, limit), pricer)
+    #[inline(always)]
+    pub(crate) fn conclude<In>(
+        &mut self,
+        request: Request<In>,
+        decision: Result<Admission, Denied>,
+        label: Label,
+        pricer: Option<Pricer>,
+    ) -> RateLimitFuture<S, In>
+    where
+        S: Service<Request<In>>,
+    {
+        match decision {
+            Ok(admission) => RateLimitFuture::called(
+                self.inner.call(request),
+                Stamp::new(admission, label, pricer),
+            ),
+            Err(denied) => RateLimitFuture::refused(self.config.refusal(
+                Protocol::of(request.headers()),
+                denied,
+                label,
+            )),
+        }
+    }
 }
 
 #[cold]
