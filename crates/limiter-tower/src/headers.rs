@@ -17,11 +17,11 @@ const X_RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 /// The largest integer in a structured field (RFC 9651).
 const LARGEST_INTEGER: u64 = 999_999_999_999_999;
 
+/// Enough for a name's quotes and two parameters of the largest integer.
+const ROOM_FOR_PARAMETERS: usize = 38;
+
 /// With everything beyond ASCII, what cannot stand for itself in a structured field's string.
 const NOT_IN_STRING: &AsciiSet = &CONTROLS.add(b'"').add(b'\\').add(b'%');
-
-/// A field while it is being written.
-type Text = smallvec::SmallVec<[u8; 64]>;
 
 /// Which headers tell a client of its limit. A refusal has `Retry-After` with any of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl Label {
             0 => quota.permits(),
             _ => (quota.permits() as f64 * window as f64 / quota.period().as_secs_f64()) as u64,
         };
-        let mut text = Text::new();
+        let mut text = Vec::with_capacity(name.len() + ROOM_FOR_PARAMETERS);
         text.push(b'"');
         utf8_percent_encode(name, NOT_IN_STRING)
             .for_each(|piece| text.extend_from_slice(piece.as_bytes()));
@@ -78,7 +78,8 @@ impl Label {
         let reset = whole_seconds(reset_after);
         match self {
             Self::Ietf { policy, name_len } => {
-                let text = Text::from_slice(&policy.as_bytes()[..name_len]);
+                let mut text = Vec::with_capacity(name_len + ROOM_FOR_PARAMETERS);
+                text.extend_from_slice(&policy.as_bytes()[..name_len]);
                 headers.append(RATELIMIT, item(text, [(b";r=", remaining), (b";t=", reset)]));
                 headers.append(RATELIMIT_POLICY, policy);
             }
@@ -110,12 +111,12 @@ fn number(number: u64) -> HeaderValue {
     }
 }
 
-fn item(mut text: Text, parameters: [(&[u8; 3], u64); 2]) -> HeaderValue {
+fn item(mut text: Vec<u8>, parameters: [(&[u8; 3], u64); 2]) -> HeaderValue {
     for (key, value) in parameters {
         text.extend_from_slice(key);
         text.extend_from_slice(itoa::Buffer::new().format(value.min(LARGEST_INTEGER)).as_bytes());
     }
-    HeaderValue::from_bytes(&text).expect("only printable ASCII was written")
+    HeaderValue::try_from(text).expect("only printable ASCII was written")
 }
 
 /// Rounds up, so that a client never comes back too early.
