@@ -48,7 +48,8 @@ if letter == 's' then
         local low, high = expired + 2, call('ZCARD', key) - 1
         while low < high do
           local middle = math.floor((low + high) / 2)
-          if select(2, entry(middle)) + unmet <= permits then high = middle else low = middle + 1 end
+          local _, later = entry(middle)
+          if later + unmet <= permits then high = middle else low = middle + 1 end
         end
         pivot_at, after_pivot = entry(low)
       end
@@ -64,7 +65,8 @@ if letter == 's' then
       total, used, newest_at = (total + cost) % WRAP, used + cost, at
       add(at, total)
     end
-    return total, used, newest_at and pack('<I8', newest_at) or '', used > 0 and newest_at + span or 0
+    local tail = newest_at and pack('<I8', newest_at) or ''
+    return total, used, tail, used > 0 and newest_at + span or 0
   end
 
   local function seldom()

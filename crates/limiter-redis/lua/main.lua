@@ -2,21 +2,45 @@
 -- run of keys that take the same step. Returns the time and each step's reply as one string; if the
 -- server gave any step an error, then in an array with the first of those.
 
+-- A `load` for states that were stored under `old_head`. Nothing in that can be trusted yet.
+local function converter(old_head, head, adopt)
+  local settings = { unpack('<' .. ('I8'):rep((#head - 2) / 8), old_head, 3) }
+  if old_head:sub(1, 2) ~= head:sub(1, 2) or settings[1] * settings[2] == 0
+    or math.max(spread(settings)) > MOST_PERMITS then error('BADVALUE') end
+  local load, _, _, seldom = rule_of(head:sub(2, 2), old_head)
+  local export = seldom().export
+  return function(x, y, tail, at, ...)
+    load(x, y, tail, at, ...)
+    return adopt(at, export())
+  end
+end
+
 -- Takes the steps that `replies` does not have yet.
 local function take_steps(replies, clock, grace, nonce, last_veto)
   local GUARD, TAKE, RESERVE, SETTLE, BLOCK, RESET, REHEARSE = 1, 2, 3, 4, 5, 6, 7
   local MAX_LATENESS = 10000 -- how far back a waiter can be charged
   local keys, call, first = KEYS, redis.call, 1
   local loaded_head, layout, load, view, save, seldom, set
+  local rules -- the others that this call has used, by head
+  local old_head, convert
   local ttl_millis, ttl = 0, nil
 
   for run = 2, #ARGV do
     -- A head is the format's version, the algorithm's letter and its settings.
-    local count, action, paced, times, first_guard, cost, as_of, starting_level, starting_age, head,
-      extra = unpack('<HBBHHI8I8I8I8Bc0', ARGV[run])
+    local count, action, paced, times, first_guard, cost, as_of, starting_level, starting_age,
+      head, extra = unpack('<HBBHHI8I8I8I8Bc0', ARGV[run])
     if head ~= loaded_head then
-      load, view, save, seldom, set = rule_of(head:sub(2, 2), head)
-      loaded_head, layout = head, string.format('<c%dI8I8I8B', #head)
+      if loaded_head then
+        rules = rules or {}
+        rules[loaded_head] = rules[loaded_head] or { layout, load, view, save, seldom, set }
+      end
+      if rules and rules[head] then
+        layout, load, view, save, seldom, set = spread(rules[head], 1, 6)
+      else
+        layout = string.format('<c%dI8I8I8B', #head)
+        load, view, save, seldom, set = rule_of(head:sub(2, 2), head)
+      end
+      loaded_head, old_head = head, nil
     end
     if as_of == 0 or as_of > clock then as_of = clock end
     if as_of < clock - MAX_LATENESS then as_of = clock - MAX_LATENESS end
@@ -33,8 +57,8 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
 
       -- A key's time never goes back. Under a block, its state is as of the block's end: `at`.
       local now, at, is_changed, room, is_delayed = as_of, as_of, false
-      -- `epoch` tells this life of the key from one before a reset, and `revision` counts its changes
-      -- of settings. With `refunded`, they are what a receipt is checked against.
+      -- `epoch` tells this life of the key from one before a reset, and `revision` counts its
+      -- changes of settings. With `refunded`, they are what a receipt is checked against.
       local blocked_until, epoch, revision, refunded = 0, 0, 0, 0
       if record then
         if #record < #head + 25 then error('BADVALUE') end
@@ -50,12 +74,10 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
         if stored_head == head then
           room, is_delayed = load(x, y, tail, at, since, key)
         else
-          local settings = { unpack('<' .. ('I8'):rep((#head - 2) / 8), stored_head, 3) }
-          if stored_head:sub(1, 2) ~= head:sub(1, 2) or settings[1] * settings[2] == 0
-            or math.max(spread(settings)) > MOST_PERMITS then error('BADVALUE') end
-          local old_load, _, _, old_seldom = rule_of(head:sub(2, 2), stored_head)
-          old_load(x, y, tail, at, since, key)
-          room, is_delayed = seldom().adopt(at, old_seldom().export())
+          if stored_head ~= old_head then
+            convert, old_head = converter(stored_head, head, seldom().adopt), stored_head
+          end
+          room, is_delayed = convert(x, y, tail, at, since, key)
           revision, is_changed = revision + 1, true
         end
       else
@@ -90,7 +112,8 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
             cost = estimate,
             view = { unpack('<I8I8I8I8I8', ARGV[run], position) },
             -- What the receipt noted of the level was in the terms of the settings at that time.
-            refunded_since = its_revision == revision and (refunded - its_refunded) % 2 ^ 52 or 2 ^ 53,
+            refunded_since = its_revision ~= revision and 2 ^ 53
+              or (refunded - its_refunded) % 2 ^ 52,
           })
           refunded, is_changed = (refunded + estimate - cost) % 2 ^ 52, true
         end

@@ -39,7 +39,7 @@ end
 --   view(granted, now, unmet)         the reply, from which the client works out its decisions;
 --                                     `unmet` is the smallest total cost that is being refused
 --   save(cost)                        charges `cost`, and returns x, y, tail and when it is idle
---   seldom()                          a table of refund(amount, receipt), hold(until), export(), and
---                                     adopt(at, ...), which is `load` for what `export` gave under
---                                     other settings
+--   seldom()                          a table of refund(amount, receipt), hold(until), export()
+--                                     and adopt(at, ...), which is `load` for what `export` gave
+--                                     under other settings
 --   set                               for a state that is not a string: read(key) and write(...)

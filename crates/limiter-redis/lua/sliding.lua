@@ -75,7 +75,9 @@ if letter == 'w' then
 
       -- Each count moves to the slot of the latest that its admissions can have been.
       adopt = function(now, old_used, old_counts, old_start_of, old_pace, old_micros)
-        if pace == old_pace and micros == old_micros then return load(old_used, 0, old_counts, now) end
+        if pace == old_pace and micros == old_micros then
+          return load(old_used, 0, old_counts, now)
+        end
         local moved, last, sum = {}, nil, 0
         for position = 1, #old_counts, 16 do
           local number, count = unpack('<I8I8', old_counts, position)

@@ -21,7 +21,8 @@ struct Part {
 
 /// A request for permits from `N` limits in Redis, granted by all of them or by none.
 ///
-/// Make one with [`RedisLimit::claim`](crate::RedisLimit::claim), add limits with `and`, then use it:
+/// Make one with [`RedisLimit::claim`](crate::RedisLimit::claim), add limits with `and`, then use
+/// it:
 ///
 /// | | At once | Waiting |
 /// |---|---|---|
@@ -40,9 +41,9 @@ struct Part {
 /// ```
 ///
 /// It is one atomic step on one server, and in a Cluster if every part has the same user key.
-/// Otherwise it takes two round trips: one to look at every part, and one to charge them. If another
-/// caller came in between, what was charged is refunded, so there may briefly be too few permits but
-/// never too many.
+/// Otherwise it takes two round trips: one to look at every part, and one to charge them. If
+/// another caller came in between, what was charged is refunded, so there may briefly be too few
+/// permits but never too many.
 #[derive(Clone)]
 #[must_use = "a claim takes nothing until it is acquired or reserved"]
 pub struct RedisClaim<const N: usize = 1> {

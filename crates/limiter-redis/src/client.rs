@@ -7,8 +7,8 @@ use tokio::sync::oneshot;
 use crate::store::Store;
 use crate::{RedisError, RedisOptions};
 
-/// A connection to Redis or Valkey that repairs itself. Clones are cheap, and any number of limiters
-/// can share one.
+/// A connection to Redis or Valkey that repairs itself. Clones are cheap, and any number of
+/// limiters can share one.
 ///
 /// | Servers | URL |
 /// |---|---|
@@ -28,8 +28,8 @@ impl Redis {
     ///
     /// # Errors
     ///
-    /// If the URL is invalid, no server answers, or a trial run of the script fails, as it does with a
-    /// wrong password or a missing permission.
+    /// If the URL is invalid, no server answers, or a trial run of the script fails, as it does
+    /// with a wrong password or a missing permission.
     pub async fn connect(url: &str) -> Result<Self, RedisError> {
         Self::connect_with(url, RedisOptions::new()).await
     }

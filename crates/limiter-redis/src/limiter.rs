@@ -29,7 +29,8 @@ use crate::{Confirmation, OnOutage, Redis, RedisAlgorithm, RedisKey, RedisLimit}
 /// # let server = limiter_testservers::Server::start();
 /// # let url = server.url();
 /// let redis = Redis::connect(&url).await?;
-/// let api = RedisLimiter::new(&redis, "api", TokenBucket::new("2/hour".parse()?), OnOutage::Local)?;
+/// let bucket = TokenBucket::new("2/hour".parse()?);
+/// let api = RedisLimiter::new(&redis, "api", bucket, OnOutage::Local)?;
 /// assert_eq!(api.try_acquire("alice").await?.remaining(), 1);
 /// assert!(api.try_acquire_n("alice", 2).await.is_err());
 /// # Ok(()) }
@@ -103,7 +104,8 @@ impl<A: RedisAlgorithm> RedisLimiter<A> {
         async move { limit.try_acquire_n(n).await }
     }
 
-    /// What [`try_acquire_n`](Self::try_acquire_n) would answer, without charging or adding the key.
+    /// What [`try_acquire_n`](Self::try_acquire_n) would answer, without charging or adding the
+    /// key.
     pub fn peek<Q: RedisKey + ?Sized>(
         &self,
         key: &Q,
@@ -156,8 +158,8 @@ impl<A: RedisAlgorithm> RedisLimiter<A> {
         Ok(RedisLimit(self.subject(key, Some(Rule::new(algorithm)?))))
     }
 
-    /// Changes the settings of this limiter and its clones. Each key takes them up at its next call,
-    /// and what it has used stays used.
+    /// Changes the settings of this limiter and its clones. Each key takes them up at its next
+    /// call, and what it has used stays used.
     ///
     /// # Errors
     ///

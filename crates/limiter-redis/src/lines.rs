@@ -33,8 +33,8 @@ pub(crate) struct Lines {
     by_key: Mutex<HashMap<StoredKey, Line>>,
     /// Spares a decision the lock when nobody waits for any key.
     waiting: AtomicUsize,
-    /// The last heads of a few lines. A caller that waits in a loop empties its line each time round,
-    /// and still has its lateness to make up.
+    /// The last heads of a few lines. A caller that waits in a loop empties its line each time
+    /// round, and still has its lateness to make up.
     recent: Mutex<[Option<(StoredKey, Head)>; RECENT]>,
 }
 

@@ -3,7 +3,8 @@ use limiter_ipcooldown::BanRule;
 
 use crate::{Confirmation, OnOutage, Redis, RedisKey, RedisLimiter, RedisReceipt};
 
-/// [`Lockout`](limiter_ipcooldown::Lockout) across a fleet: bans a key after too many failed logins.
+/// [`Lockout`](limiter_ipcooldown::Lockout) across a fleet: bans a key after too many failed
+/// logins.
 ///
 /// An attempt counts from the moment that it starts, so guesses made in parallel, on any number of
 /// machines, cannot outrun the count.

@@ -60,8 +60,8 @@ impl RedisOptions {
         Self { remember_refusals, ..self }
     }
 
-    /// For tests: decides on the time of `clock` and not the server's. Keys then live an hour longer
-    /// than they need to, in case the clock stands still.
+    /// For tests: decides on the time of `clock` and not the server's. Keys then live an hour
+    /// longer than they need to, in case the clock stands still.
     pub fn manual_clock(self, clock: ManualClock) -> Self {
         Self { manual_clock: Some(clock), ..self }
     }

@@ -10,8 +10,8 @@ use crate::subject::Subject;
 /// Permits that were charged as an estimate. Settle it or cancel it, once; dropping it keeps the
 /// charge.
 ///
-/// A refund goes to the admission that it came from, as far as that still counts. Settling above the
-/// estimate is never refused: later requests repay the debt.
+/// A refund goes to the admission that it came from, as far as that still counts. Settling above
+/// the estimate is never refused: later requests repay the debt.
 pub struct RedisReceipt<const N: usize = 1> {
     /// `None` for a part that was let through uncharged.
     holds: [Option<Hold>; N],
@@ -42,8 +42,8 @@ impl Hold {
         Self::InRedis(Open { subject: subject.clone(), mark })
     }
 
-    /// Takes back the charge of a claim that another of its parts refused. If the refund is lost the
-    /// permits stay charged: too few, and not too many.
+    /// Takes back the charge of a claim that another of its parts refused. If the refund is lost
+    /// the permits stay charged: too few, and not too many.
     pub(crate) fn undo(self) {
         match self {
             // To wake the first waiter would be to wake this claim again, for ever.

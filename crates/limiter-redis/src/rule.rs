@@ -1,5 +1,5 @@
-//! An algorithm as the store sees it. The script only changes the state; the fields of each decision
-//! come from the same code as in memory.
+//! An algorithm as the store sees it. The script only changes the state; the fields of each
+//! decision come from the same code as in memory.
 
 use std::any::Any;
 use std::sync::Arc;

@@ -128,9 +128,10 @@ impl Step {
     /// Roughly the most server time that this takes, with a bucket's decision as 1.
     pub(crate) fn effort(&self) -> usize {
         match self.action {
-            // A refund may rewrite a stretch of a log.
-            Action::Settle { .. } => self.rule.effort * self.rule.effort.min(8),
-            _ => self.rule.effort,
+            Action::Decide(_) => self.rule.effort,
+            // These share no work with the step before, and a refund may rewrite a stretch of a
+            // log.
+            _ => 2 + self.rule.effort * self.rule.effort.min(8),
         }
     }
 }

@@ -113,8 +113,9 @@ impl Store {
         self.dispatch(job, false)
     }
 
-    /// [`submit`](Self::submit) for a caller that awaits the ticket at once. If nothing else is under
-    /// way it makes the call itself, since a courier's two hand-overs can cost more than the script.
+    /// [`submit`](Self::submit) for a caller that awaits the ticket at once. If nothing else is
+    /// under way it makes the call itself, since a courier's two hand-overs can cost more than the
+    /// script.
     pub(crate) fn call(self: &Arc<Self>, job: Job) -> Ticket {
         self.dispatch(job, true)
     }

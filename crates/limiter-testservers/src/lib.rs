@@ -1,8 +1,8 @@
 //! Real Redis servers for tests, examples and benchmarks. Each listens on a free loopback port, and
 //! stops when it is dropped.
 //!
-//! [`Program::find`] says where the server comes from. Whatever goes wrong here is a panic that names
-//! the cause, so no test passes for want of a server.
+//! [`Program::find`] says where the server comes from. Whatever goes wrong here is a panic that
+//! names the cause, so no test passes for want of a server.
 
 mod cluster;
 mod install;

@@ -46,8 +46,8 @@ pub struct Program {
 }
 
 impl Program {
-    /// The one that `LIMITER_TEST_REDIS` names, or else one on the `PATH`, or else one unpacked under
-    /// `target/` from Debian's or conda-forge's packages.
+    /// The one that `LIMITER_TEST_REDIS` names, or else one on the `PATH`, or else one unpacked
+    /// under `target/` from Debian's or conda-forge's packages.
     ///
     /// # Panics
     ///

@@ -1,8 +1,8 @@
-//! Several processes under load while Redis is killed, frozen, failed over, resharded and run out of
-//! memory, and replies are lost, on Redis 7, Redis 8 and Valkey.
+//! Several processes under load while Redis is killed, frozen, failed over, resharded and run out
+//! of memory, and replies are lost, on Redis 7, Redis 8 and Valkey.
 //!
-//! `cargo run --release -p limiter-redis --example stress_redis [FILTER]`. It prints a line for each
-//! check, and fails if any does.
+//! `cargo run --release -p limiter-redis --example stress_redis [FILTER]`. It prints a line for
+//! each check, and fails if any does.
 
 mod faults;
 mod fleet;

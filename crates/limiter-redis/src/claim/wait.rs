@@ -1,4 +1,5 @@
-//! Waiting for a claim. Only the first in a line asks Redis, and nothing is charged until it passes.
+//! Waiting for a claim. Only the first in a line asks Redis, and nothing is charged until it
+//! passes.
 
 use std::pin::pin;
 

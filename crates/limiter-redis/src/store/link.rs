@@ -135,7 +135,8 @@ impl Shared {
 
     async fn reach(&self, dialer: &Dialer) -> Result<MultiplexedConnection, RedisError> {
         let mut connection = dialer.connect(&self.address).await?;
-        // A server that wants a password hangs up on a command as long as the script, without a word.
+        // A server that wants a password hangs up on a command as long as the script, without a
+        // word.
         within(dialer.timeout(), heartbeat().exec_async(&mut connection)).await?;
         let load = Call::default().with_source(Moment { local: Nanos::ZERO, injected: None });
         within(dialer.timeout(), load.exec_async(&mut connection)).await?;

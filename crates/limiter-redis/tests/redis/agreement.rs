@@ -14,7 +14,8 @@ use crate::support::{Bench, millis, secs};
 
 const TRACES: u64 = 24;
 const STEPS: usize = 200;
-/// At today's date a time has 51 bits, so that nearly every product in the script needs more than 53.
+/// At today's date a time has 51 bits, so that nearly every product in the script needs more than
+/// 53.
 const TODAY: Duration = secs(1_800_000_000);
 
 #[derive(Clone, Copy, PartialEq)]

@@ -41,7 +41,12 @@ async fn keys_spread_whatever_braces_they_have_and_claims_hold_across_slots() {
 #[test]
 fn each_request_is_charged_once_at_every_stage_of_a_slot_migration() {
     let mut cluster = Cluster::start(Program::find());
-    let redis = Redis::connect_blocking_with(&cluster.url(), patient()).unwrap();
+    // It has no slots yet, so the client does not hear of it.
+    let newcomer = cluster.add_primary();
+    let user = format!("ACL SETUSER limiter on >s3cr3t ~rl:* {PERMISSIONS} +cluster|slots +asking");
+    cluster.members.iter().for_each(|member| member.run(&user));
+    let url = cluster.url().replace("://", "://limiter:s3cr3t@");
+    let redis = Redis::connect_blocking_with(&url, patient()).unwrap();
     let window = limiter(&redis, "api", counter(100));
     let log = limiter(&redis, "api", SlidingLog::new(quota("100/day")));
     let mut remaining = 100;
@@ -53,8 +58,6 @@ fn each_request_is_charged_once_at_every_stage_of_a_slot_migration() {
     };
     charge_both();
     let (slot, home) = cluster.home_of(&cluster.members.iter().flat_map(keys).next().unwrap());
-    // It has no slots yet, so the client has never heard of it.
-    let newcomer = cluster.add_primary();
     cluster.migrate(slot, home, newcomer, &mut charge_both);
     charge_both();
     assert_eq!((remaining, keys(&cluster.members[newcomer]).len()), (94, 2));

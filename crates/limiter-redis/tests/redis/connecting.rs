@@ -7,22 +7,6 @@ use limiter_testservers::{Program, Server};
 use crate::support::*;
 
 const PASSWORD: &str = "s3cr3t";
-/// The list in `docs/src/redis-production.md`.
-const COMMANDS: [&str; 13] = [
-    "eval",
-    "evalsha",
-    "time",
-    "get",
-    "psetex",
-    "unlink",
-    "pexpire",
-    "zadd",
-    "zcard",
-    "zcount",
-    "zrange",
-    "zrem",
-    "zremrangebyrank",
-];
 
 async fn failure(url: &str) -> String {
     let error = Redis::connect_with(url, patient()).await.unwrap_err();
@@ -102,10 +86,10 @@ async fn the_documented_permissions_suffice_and_connect_finds_each_missing_one()
     let server = Server::start();
     let url = format!("redis://limiter:{PASSWORD}@{}", server.address());
     let grant = |rules: &str| {
-        let all = COMMANDS.map(|command| format!("+{command}")).join(" ");
-        server.run::<()>(&format!("ACL SETUSER limiter reset on >{PASSWORD} {all} {rules}"));
+        let user = format!("limiter reset on >{PASSWORD}");
+        server.run::<()>(&format!("ACL SETUSER {user} {PERMISSIONS} {rules}"));
     };
-    for command in COMMANDS {
+    for command in PERMISSIONS.split(' ').map(|permission| &permission[1..]) {
         grant(&format!("~rl:* -{command}"));
         let message = failure(&url).await;
         assert!(message.contains(command), "{command}: {message}");

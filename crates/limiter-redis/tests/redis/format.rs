@@ -1,5 +1,5 @@
-//! The stored format, version 1, as `docs/src/redis-format.md` has it. Running fleets depend on every
-//! byte here: a change needs a new version.
+//! The stored format, version 1, as `docs/src/redis-format.md` has it. Running fleets depend on
+//! every byte here: a change needs a new version.
 
 use std::collections::HashSet;
 

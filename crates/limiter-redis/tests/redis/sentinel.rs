@@ -24,7 +24,7 @@ async fn usage_survives_the_death_of_the_primary_and_of_a_sentinel() {
 async fn a_failover_is_followed_though_the_old_primary_still_takes_writes() {
     let group = Sentinels::start(Program::find());
     for sentinel in &group.sentinels {
-        sentinel.run::<()>("ACL SETUSER watcher on >s3cr3t +@all");
+        sentinel.run::<()>("ACL SETUSER watcher on >s3cr3t +sentinel|get-master-addr-by-name");
     }
     let url = |password| {
         format!("{}?sentinel_username=watcher&sentinel_password={password}", group.url())

@@ -5,6 +5,10 @@ use limiter_redis::{OnOutage, Redis, RedisAlgorithm, RedisLimiter, RedisOptions}
 use limiter_testservers::Server;
 use limiter_window::FixedWindow;
 
+/// The permissions that `docs/src/redis-production.md` lists.
+pub(crate) const PERMISSIONS: &str = "+eval +evalsha +time +get +psetex +unlink +pexpire +zadd \
+    +zcard +zcount +zrange +zrem +zremrangebyrank";
+
 pub(crate) fn quota(text: &str) -> Quota {
     text.parse().unwrap()
 }
@@ -108,8 +112,9 @@ pub(crate) fn script_calls(server: &Server) -> u64 {
 /// Runs `$body` for each algorithm, given its constructor or else its rule for `$quota`.
 macro_rules! for_each_algorithm {
     (|$make:ident| $body:block) => {
-        for_each_algorithm!(@ $make, $body, limiter_bucket::TokenBucket, limiter_bucket::LeakyBucket,
-            limiter_window::FixedWindow, limiter_window::SlidingWindow, limiter_window::SlidingLog)
+        for_each_algorithm!(@ $make, $body, limiter_bucket::TokenBucket,
+            limiter_bucket::LeakyBucket, limiter_window::FixedWindow,
+            limiter_window::SlidingWindow, limiter_window::SlidingLog)
     };
     (@ $make:ident, $body:block, $($algorithm:ty),*) => {$({
         let $make = <$algorithm>::new;
