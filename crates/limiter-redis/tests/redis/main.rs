@@ -11,7 +11,5 @@ mod format;
 mod outages;
 mod sentinel;
 mod support;
-#[cfg(all(feature = "metrics", feature = "tracing"))]
-mod telemetry;
 mod values;
 mod waiting;

@@ -1,32 +1,36 @@
+//! A process of its own, because a recorder and a subscriber see every test's calls.
+
 use std::io::{Read, Seek};
 use std::sync::Arc;
+use std::time::Duration;
 
-use limiter_redis::{OnOutage, RedisLimiter};
-use limiter_testservers::Server;
+use limiter_redis::{Blocking, OnOutage, Redis, RedisLimiter, RedisOptions};
+use limiter_testservers::{Server, wait_until};
+use limiter_window::FixedWindow;
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 
-use crate::support::*;
-
-#[tokio::test]
-async fn an_outage_is_counted_and_logged_and_no_key_appears() {
-    // The runtime has one thread, so these see the background tasks too.
+#[test]
+fn an_outage_is_counted_and_logged_and_no_key_appears() {
     let (recorder, log) = (DebuggingRecorder::new(), Arc::new(tempfile::tempfile().unwrap()));
-    let _metrics = metrics::set_default_local_recorder(&recorder);
+    let snapshotter = recorder.snapshotter();
+    recorder.install().unwrap();
     let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-    let _events =
-        tracing::subscriber::set_default(subscriber.with_writer(Arc::clone(&log)).finish());
+    subscriber.with_writer(Arc::clone(&log)).init();
 
     let mut server = Server::start();
-    let redis = connect(&server.url()).await;
-    let limiter = RedisLimiter::new(&redis, "api", counter(5), OnOutage::Allow).unwrap();
+    let options = RedisOptions::new().deadline(Duration::from_secs(60));
+    let redis = Redis::connect_blocking_with(&server.url(), options).unwrap();
+    let window = FixedWindow::new("5/day".parse().unwrap());
+    let [api, other] = ["api", "other"]
+        .map(|name| RedisLimiter::new(&redis, name, window, OnOutage::Allow).unwrap());
     server.kill();
     for _ in 0..3 {
-        limiter.try_acquire("alice").await.unwrap();
+        api.try_acquire("alice").blocking().unwrap();
     }
     server.restart();
-    recovered(&crate::support::limiter(&redis, "other", counter(5)), "alice").await;
+    wait_until("Redis is back", || other.peek("alice", 1).blocking().unwrap().degraded().is_none());
 
-    let counters = recorder.snapshotter().snapshot().into_vec().into_iter().filter_map(|row| {
+    let counters = snapshotter.snapshot().into_vec().into_iter().filter_map(|row| {
         let (key, _, _, DebugValue::Counter(count @ 1..)) = row else { return None };
         let labels: Vec<_> = key.key().labels().map(|label| label.value()).collect();
         Some(format!("{} {} {count}", key.key().name(), labels.join(" ")))
