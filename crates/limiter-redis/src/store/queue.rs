@@ -17,7 +17,7 @@ const BATCH_EFFORT: usize = 128;
 const MOST_MERGED: usize = 1_024;
 /// With this much queued, a call's own overhead is small, and waiting for more would only leave the
 /// server idle.
-const WORTH_A_CALL: usize = 32;
+const WORTH_A_CALL: usize = 96;
 const MOST_COURIERS: usize = 64;
 const RECENT_TAGS: usize = 256;
 
