@@ -111,9 +111,8 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
             at = charged_at,
             cost = estimate,
             view = { unpack('<I8I8I8I8I8', ARGV[run], position) },
-            -- What the receipt noted of the level was in the terms of the settings at that time.
-            refunded_since = its_revision ~= revision and 2 ^ 53
-              or (refunded - its_refunded) % 2 ^ 52,
+            has_same_settings = its_revision == revision,
+            refunded_since = (refunded - its_refunded) % 2 ^ 52,
           })
           refunded, is_changed = (refunded + estimate - cost) % 2 ^ 52, true
         end

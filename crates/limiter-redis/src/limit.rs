@@ -1,7 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use limiter_core::Decision;
+use limiter_core::{Admission, Answer, Ask, Decision, Limit, Monitor, Quota};
 
 use crate::script::{Action, Goal};
 use crate::subject::Subject;
@@ -54,6 +54,38 @@ impl RedisLimit {
     pub fn reset(&self) -> Confirmation {
         self.0.limit.fallback.reset(&self.0);
         self.0.change(Action::Reset)
+    }
+}
+
+impl RedisLimit {
+    pub(crate) fn into_answer(self, ask: Ask) -> Answer {
+        if ask == Ask::new(ask.cost) {
+            return Answer::remote(async move { Ok(self.try_acquire_n(ask.cost).await?.into()) });
+        }
+        Answer::remote(async move {
+            let claim = self.claim(ask.cost);
+            let receipt = match ask.wait {
+                None => claim.try_reserve().await?,
+                Some(wait) if ask.is_estimate => claim.timeout(wait).reserve().await?,
+                Some(wait) => return Ok(claim.timeout(wait).acquire().await?.into()),
+            };
+            Ok(Admission::with_receipt(receipt.allowed(), receipt))
+        })
+    }
+}
+
+/// One limit for every key.
+impl<Q: ?Sized> Limit<Q> for RedisLimit {
+    fn quota(&self) -> Quota {
+        self.0.rule().quota
+    }
+
+    fn monitor(&self) -> &Monitor {
+        &self.0.limit.context.monitor
+    }
+
+    fn ask(&self, _key: &Q, ask: Ask) -> Answer {
+        self.clone().into_answer(ask)
     }
 }
 

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use limiter_core::backend::Context;
-use limiter_core::{
-    Admission, Answer, Ask, ConfigError, Decision, Limit, Monitor, Nanos, Options, Quota,
-};
+use limiter_core::{Answer, Ask, ConfigError, Decision, Limit, Monitor, Nanos, Options, Quota};
 
 use crate::key::Namespace;
 use crate::rule::Rule;
@@ -204,19 +202,7 @@ impl<Q: RedisKey + ?Sized, A: RedisAlgorithm> Limit<Q> for RedisLimiter<A> {
     }
 
     fn ask(&self, key: &Q, ask: Ask) -> Answer {
-        let limit = self.key(key);
-        if ask == Ask::new(ask.cost) {
-            return Answer::remote(async move { Ok(limit.try_acquire_n(ask.cost).await?.into()) });
-        }
-        Answer::remote(async move {
-            let claim = limit.claim(ask.cost);
-            let receipt = match ask.wait {
-                None => claim.try_reserve().await?,
-                Some(wait) if ask.is_estimate => claim.timeout(wait).reserve().await?,
-                Some(wait) => return Ok(claim.timeout(wait).acquire().await?.into()),
-            };
-            Ok(Admission::with_receipt(receipt.allowed(), receipt))
-        })
+        self.key(key).into_answer(ask)
     }
 }
 

@@ -5,7 +5,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use limiter_core::{Allowed, ConfigError, Decision, Denied, Nanos, Outage, Reason};
+use limiter_core::{Allowed, ConfigError, Decision, Denied, Nanos, Outage, Quota, Reason};
 
 use crate::RedisAlgorithm;
 use crate::algorithm::from_micros;
@@ -17,6 +17,7 @@ const FORMAT_VERSION: u8 = 1;
 pub(crate) struct Rule {
     /// How a record under these settings begins.
     pub(crate) head: Box<[u8]>,
+    pub(crate) quota: Quota,
     pub(crate) max_cost: u64,
     pub(crate) view_len: usize,
     pub(crate) effort: usize,
@@ -29,6 +30,7 @@ impl Rule {
         let settings = algorithm.settings()?.into_iter().flat_map(u64::to_le_bytes);
         Ok(Arc::new(Self {
             head: [FORMAT_VERSION, A::LETTER].into_iter().chain(settings).collect(),
+            quota: algorithm.quota(),
             max_cost: algorithm.max_cost(),
             view_len: A::VIEW_LEN,
             effort: algorithm.effort(),

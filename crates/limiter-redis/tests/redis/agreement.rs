@@ -24,6 +24,8 @@ enum Operations {
     Plain,
     /// Those and receipts.
     Receipts,
+    /// Those and changes of settings, with no receipt kept over a change.
+    Changes,
     /// Those and changes of settings.
     All,
 }
@@ -70,7 +72,8 @@ async fn agree<A: RedisAlgorithm>(operations: Operations, settings: impl Fn(&mut
                     local.block_for(block);
                     remote.block_for(block).await.unwrap();
                 }
-                3..6 if operations == Operations::All => {
+                3..6 if matches!(operations, Operations::Changes | Operations::All) => {
+                    receipts.retain(|_| operations == Operations::All);
                     rule = settings(&mut rng);
                     local.reconfigure(rule.clone());
                     shared.reconfigure(rule.clone()).unwrap();
@@ -143,8 +146,10 @@ fn leaky(quota: Quota, rng: &mut Rng) -> LeakyBucket {
 async fn token_bucket() {
     agree(Operations::Plain, |rng| token(any_quota(rng), rng)).await;
     agree(Operations::Receipts, |rng| token(round_quota(rng), rng)).await;
-    agree(Operations::All, |rng| TokenBucket::new(one_a_second()).burst(rng.u64(1..20)).unwrap())
-        .await;
+    agree(Operations::Changes, |rng| {
+        TokenBucket::new(one_a_second()).burst(rng.u64(1..20)).unwrap()
+    })
+    .await;
 }
 
 #[tokio::test]

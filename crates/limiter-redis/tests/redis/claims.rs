@@ -95,6 +95,18 @@ async fn a_late_refund_or_one_after_a_reset_erases_nobody_elses_use() {
 }
 
 #[tokio::test]
+async fn a_refund_from_before_a_slower_quota_erases_nobody_elses_use() {
+    let bench = Bench::start().await;
+    let limiter = bench.limiter("api", TokenBucket::new(quota("1000/s")));
+    let refilled_since = limiter.key("k").claim(500).try_reserve().await.unwrap();
+    bench.clock.advance(millis(499));
+    limiter.reconfigure(TokenBucket::new(quota("10/min"))).unwrap();
+    limiter.try_acquire_n("k", 9).await.unwrap();
+    refilled_since.cancel().await.unwrap();
+    assert_eq!(left(limiter.peek("k", 0).await), 0);
+}
+
+#[tokio::test]
 async fn the_largest_debt_and_the_longest_block_do_not_wrap() {
     let bench = Bench::start().await;
     bench.clock.advance(secs(1_800_000_000));

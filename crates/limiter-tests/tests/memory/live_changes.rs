@@ -117,6 +117,19 @@ fn a_receipt_outlives_a_change_of_permits() {
 }
 
 #[test]
+fn a_refund_from_before_a_slower_quota_gives_only_what_the_change_kept() {
+    let (limiter, clock) = paused(bucket("1000/s"));
+    let [first, second] = [300, 200].map(|n| limiter.claim(n).try_reserve().unwrap());
+    clock.advance(ms(497));
+    limiter.reconfigure(bucket("10/10s"));
+    limiter.try_acquire_n(7).unwrap();
+    clock.advance(secs(1));
+    first.cancel();
+    second.cancel();
+    assert_eq!(left(&limiter), 3);
+}
+
+#[test]
 fn a_larger_quota_wakes_the_first_waiter() {
     let (limiter, clock) = paused(log("1/hour"));
     let table = Keyed::<u8, _>::with_clock(log("1/hour"), clock);

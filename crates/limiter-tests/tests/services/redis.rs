@@ -62,8 +62,14 @@ async fn a_response_settles_its_cost_in_redis() {
     .unwrap();
     let layer = RateLimitLayer::new({
         let limit = limit.clone();
-        move |_| Rule::by_key(&limit, "ann").cost(60).settle(|_| 25)
+        let plan = SlidingLog::new("100/hour".parse().unwrap());
+        move |_| {
+            Rule::by_key(&limit.key_with(&ClientKey::from("ann"), plan).unwrap(), "")
+                .cost(60)
+                .settle(|_| 25)
+        }
     });
-    assert_eq!(send(&layer, request("", &[])).await.status(), 200);
+    let response = send(&layer, request("", &[])).await;
+    assert_eq!(summary(&response, &["ratelimit-policy"]), r#"200 | "api";q=100;w=3600"#);
     assert_eq!(limit.peek(&ClientKey::from("ann"), 0).await.unwrap().remaining(), 75);
 }

@@ -113,6 +113,10 @@ impl<Q: ?Sized> Limit<Q> for PolicyLimiter<Q> {
         &self.0.monitor
     }
 
+    fn try_acquire_now(&self, key: &Q) -> Option<Decision> {
+        self.0.current.load().limit.try_acquire_now(key)
+    }
+
     #[inline]
     fn ask(&self, key: &Q, ask: Ask) -> Answer {
         self.0.current.load().limit.ask(key, ask)
