@@ -156,7 +156,7 @@ async fn token_bucket() {
 async fn leaky_bucket() {
     agree(Operations::Plain, |rng| leaky(any_quota(rng), rng)).await;
     agree(Operations::Receipts, |rng| leaky(round_quota(rng), rng)).await;
-    agree(Operations::All, |rng| leaky(one_a_second(), rng)).await;
+    agree(Operations::Changes, |rng| leaky(one_a_second(), rng)).await;
 }
 
 #[tokio::test]
