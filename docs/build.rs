@@ -15,7 +15,7 @@ fn main() -> io::Result<()> {
         let name = page.to_string_lossy().replace(|c: char| !c.is_alphanumeric(), "_");
         modules += &format!(
             "#[cfg(doctest)] #[doc = include_str!({:?})] mod {name} {{}}\n",
-            page.canonicalize()?
+            std::path::absolute(&page)?
         );
     }
     fs::write(Path::new(&env::var_os("OUT_DIR").expect("cargo sets it")).join("pages.rs"), modules)

@@ -9,9 +9,8 @@ pub(crate) fn run(shell: &Shell) -> anyhow::Result<()> {
     // This program supplies its own panic handler, so it fails to build if anything brings in `std`.
     cmd!(shell, "cargo clippy --manifest-path xtask/no-std/Cargo.toml --target-dir target/no-std -- -D warnings").run()?;
     light_by_default(shell)?;
-    cmd!(shell, "cargo package --workspace --allow-dirty --target-dir target/packaged")
-        .args(unpublished(shell)?)
-        .run()?;
+    // Not verified: cargo would build against copies that it has cached under the same version.
+    cmd!(shell, "cargo package --workspace --allow-dirty --no-verify --quiet").run()?;
     Ok(())
 }
 
@@ -27,11 +26,6 @@ fn packages(shell: &Shell) -> anyhow::Result<Vec<(String, Vec<String>, bool)>> {
         .as_array()
         .and_then(|packages| packages.iter().map(describe).collect())
         .context("cargo's metadata")
-}
-
-fn unpublished(shell: &Shell) -> anyhow::Result<Vec<String>> {
-    let unpublished = packages(shell)?.into_iter().filter(|&(_, _, is_published)| !is_published);
-    Ok(unpublished.map(|(name, ..)| format!("--exclude={name}")).collect())
 }
 
 fn each_feature_alone(shell: &Shell) -> anyhow::Result<()> {

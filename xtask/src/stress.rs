@@ -6,7 +6,10 @@ use xshell::{Shell, cmd};
 
 pub(crate) fn run(shell: &Shell) -> anyhow::Result<()> {
     let memory = |profile| {
-        cmd!(shell, "cargo run --quiet --profile {profile} --package limiter-tests --bin stress")
+        cmd!(
+            shell,
+            "cargo run --quiet --profile {profile} --package limiter-testkit --example stress"
+        )
     };
     let suites = [
         ("In memory, overflow checks off", memory("release")),

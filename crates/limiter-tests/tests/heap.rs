@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use limiter_testkit::Kind;
-use limiter_tests::floods::{self, Heap};
-use limiter_tests::for_each_kind;
+use limiter_testkit::floods::{self, Heap};
+use limiter_testkit::for_each_kind;
 use limiters::*;
 
 #[global_allocator]
@@ -16,6 +16,7 @@ fn memory_is_small_bounded_and_returned() {
     assert!(floods::memory_returns(&HEAP, 1_000_000) <= 36.0);
     for_each_kind!(decisions_allocate_nothing);
     a_log_that_stays_live_shrinks();
+    keys_are_small_again_after_handles_changes_and_expiry();
     floods::addresses(&HEAP, 200_000, 2_000);
     floods::waiters(&HEAP, 5_000);
     floods::tables(&HEAP, 1_000);
@@ -48,6 +49,26 @@ fn decisions_allocate_nothing<A: Algorithm>(kind: Kind, new: fn(Quota) -> A) {
     let before = HEAP.total_allocated();
     (0..500).for_each(decide);
     assert_eq!(HEAP.total_allocated(), before, "{kind:?}");
+}
+
+fn keys_are_small_again_after_handles_changes_and_expiry() {
+    const KEYS: u64 = 20_000;
+    let bucket =
+        |permits| TokenBucket::new(Quota::new(permits, Duration::from_secs(3_600)).unwrap());
+    let clock = ManualClock::new();
+    let table = Keyed::<u64, _>::with_clock(bucket(10), clock.clone());
+    let empty = HEAP.allocated();
+    let bytes_a_key = || (HEAP.allocated() - empty) / table.len();
+    for key in 0..KEYS {
+        table.key(&key).unwrap().try_acquire_n(if key % 10 == 0 { 10 } else { 1 }).unwrap();
+    }
+    assert!(bytes_a_key() < 700);
+    clock.advance(Duration::from_secs(5));
+    assert!(bytes_a_key() < 40);
+    table.reconfigure(bucket(20));
+    assert!(bytes_a_key() < 40);
+    clock.advance(Duration::from_secs(600));
+    assert!(table.len() as u64 == KEYS / 10 && bytes_a_key() < 100);
 }
 
 fn a_log_that_stays_live_shrinks() {

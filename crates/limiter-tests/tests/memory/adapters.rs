@@ -124,3 +124,16 @@ fn an_adapter_outlasts_a_full_queue_and_a_smaller_burst() {
     }
     assert_eq!((writers.map(|mut writer| writer.take()), clock.now()), ([Some(10); 2], secs(2)));
 }
+
+#[tokio::test]
+async fn a_flush_reaches_what_is_inside() {
+    let (limiter, _) = limiter(bucket("1000/s"));
+    let mut writer = limiter.throttle_async(tokio::io::BufWriter::new(Vec::new()));
+    writer.write_all(b"held").await.unwrap();
+    writer.flush().await.unwrap();
+    assert_eq!(writer.get_ref().get_ref(), b"held");
+
+    let mut items = Vec::new();
+    limiter.pace_sink((&mut items).buffer(9)).send(7).await.unwrap();
+    assert_eq!(items, [7]);
+}

@@ -171,3 +171,47 @@ fn a_plan_passed_with_the_call_carries_usage_over_an_upgrade() {
         assert_eq!((table.len(), table.peek("ann", 0).unwrap().remaining()), (0, 2));
     });
 }
+
+#[test]
+fn a_new_rate_keeps_the_fraction_of_a_permit() {
+    let (limiter, clock) = paused(bucket("10/10s"));
+    limiter.try_acquire_n(10).unwrap();
+    clock.advance(ms(250));
+    limiter.reconfigure(bucket("10/s"));
+    assert_eq!(refusal(limiter.try_acquire()).1, Some(ms(75)));
+    assert_eq!(limiter.peek(0).unwrap().reset_after(), ms(975));
+}
+
+#[test]
+fn what_did_not_fit_a_smaller_bucket_is_forgotten_exactly_on_time() {
+    let (limiter, clock) = paused(bucket("100/100s"));
+    limiter.try_acquire_n(100).unwrap();
+    limiter.reconfigure(bucket("1/200s"));
+    clock.advance(secs(100));
+    limiter.reconfigure(bucket("100/100s"));
+    assert_eq!(left(&limiter), 99);
+}
+
+#[test]
+fn a_limit_that_was_in_debt_at_a_change_refunds_only_that_debt() {
+    let (limiter, clock) = paused(bucket("1000/s"));
+    clock.advance(secs(1_000));
+    let [early, overrun] = [500, 1].map(|n| limiter.claim(n).try_reserve().unwrap());
+    clock.advance(ms(501));
+    overrun.settle(1_003);
+    limiter.reconfigure(bucket("10/10s"));
+    clock.advance(secs(12));
+    limiter.try_acquire_n(10).unwrap();
+    early.cancel();
+    assert_eq!(left(&limiter), 0);
+}
+
+#[test]
+fn a_plan_that_equals_the_tables_quota_is_still_the_keys_own() {
+    let clock = ManualClock::new();
+    let table = Keyed::<u8, _>::with_clock(log("5/hour"), clock.clone());
+    table.key_with(&0, log("5/hour")).unwrap().try_acquire().unwrap();
+    clock.advance(secs(5));
+    table.reconfigure(log("50/hour"));
+    assert_eq!(table.peek(&0, 0).unwrap().remaining(), 4);
+}

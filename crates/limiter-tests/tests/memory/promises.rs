@@ -1,7 +1,7 @@
 //! The short runs of what `cargo xtask stress` runs long.
 
-use limiter_tests::histories::{self, Time};
-use limiter_tests::{for_each_kind, sequences};
+use limiter_testkit::histories::{self, Time};
+use limiter_testkit::{for_each_kind, sequences};
 
 #[test]
 fn mixed_sequences_keep_every_promise() {

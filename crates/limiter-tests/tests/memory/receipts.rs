@@ -160,3 +160,14 @@ fn leases_share_the_quota_and_return_what_they_did_not_use() {
         assert_eq!(left(&limiter), 29);
     });
 }
+
+#[test]
+fn a_buckets_partial_refund_is_exact_to_the_nanosecond() {
+    let (limiter, clock) = paused(bucket("20/20s"));
+    limiter.try_acquire_n(4).unwrap();
+    let receipt = limiter.claim(5).try_reserve().unwrap();
+    clock.advance(secs(6));
+    limiter.try_acquire_n(10).unwrap();
+    receipt.cancel();
+    assert_eq!(limiter.peek(0).unwrap().reset_after(), secs(10));
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-pub(crate) use limiter_tests::Task;
+pub(crate) use limiter_testkit::Task;
 use limiters::*;
 
 pub(crate) fn quota(text: &str) -> Quota {

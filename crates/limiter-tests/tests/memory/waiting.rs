@@ -342,3 +342,37 @@ fn real_time_wakes_waiters_without_tokio() {
     }
     assert!(start.elapsed() >= ms(39));
 }
+
+#[test]
+fn a_caller_after_a_late_waiter_is_as_late_as_that_waiter_and_only_for_a_while() {
+    let (limiter, clock) = paused(log("9/s"));
+    limiter.try_acquire_n(9).unwrap();
+    let claim = limiter.claim(1);
+    let mut late = Task::start(async move { claim.reserve_async().await });
+    clock.advance(ms(1_002));
+    let receipt = late.take().unwrap().unwrap();
+    clock.advance(ms(9));
+    drop(receipt);
+    assert_eq!(limiter.acquire().unwrap().reset_after(), ms(998));
+    clock.advance(ms(1));
+    assert_eq!(limiter.acquire().unwrap().reset_after(), secs(1));
+}
+
+#[test]
+fn a_later_waiter_leaving_does_not_disturb_the_first() {
+    let (limiter, clock) = paused(bucket("10/10s"));
+    limiter.try_acquire_n(10).unwrap();
+    let [_first, second] = [limiter.claim(6), limiter.claim(1)].map(waiter);
+    clock.advance(secs(2));
+    drop(second);
+    assert_eq!(refusal(limiter.try_acquire()), (Reason::Queued, Some(secs(4))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_waiter_leaves_no_task_in_tokio() {
+    let limiter = Limiter::with_clock(bucket("1/hour"), TokioClock::new());
+    limiter.try_acquire().unwrap();
+    assert!(tokio::time::timeout(secs(1), limiter.acquire_async()).await.is_err());
+    tokio::time::sleep(secs(1)).await;
+    assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
+}

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use futures::executor::block_on;
-use limiter_tests::Task;
+use limiter_testkit::Task;
 use limiters::*;
 use tower::{Layer, ServiceExt};
 

@@ -1,6 +1,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use limiter_testkit::Task;
 use limiters::*;
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 
@@ -24,8 +25,7 @@ fn traffic() {
     clock.advance(Duration::from_secs(9));
 }
 
-#[test]
-fn metrics_count_decisions_waits_and_keys_and_name_no_key() {
+fn metrics_of(traffic: fn()) -> Vec<String> {
     let recorder = DebuggingRecorder::new();
     metrics::with_local_recorder(&recorder, traffic);
     let rows =
@@ -40,6 +40,41 @@ fn metrics_count_decisions_waits_and_keys_and_name_no_key() {
         });
     let mut rows: Vec<_> = rows.collect();
     rows.sort();
+    rows
+}
+
+#[test]
+fn a_claims_refusal_counts_at_the_limit_that_it_names() {
+    let rows = metrics_of(|| {
+        let clock = ManualClock::paused();
+        let named = |name, quota| {
+            Limiter::with_options(bucket(quota), Options::with_clock(clock.clone()).name(name))
+        };
+        let claim = named("roomy", "9/s")
+            .claim(1)
+            .and(named("tight", "1/s").claim(1))
+            .timeout(Duration::from_secs(1));
+        clock.advance(Duration::from_secs(7));
+        claim.try_acquire().unwrap();
+        let mut waiters = [(); 2]
+            .map(|()| claim.clone())
+            .map(|claim| Task::start(async move { claim.acquire_async().await }));
+        clock.advance(Duration::from_secs(1));
+        Task::run_all(&mut waiters);
+    });
+    let expected = [
+        "limiter_decisions_total roomy allowed 2",
+        "limiter_decisions_total tight allowed 2",
+        "limiter_decisions_total tight denied 1",
+        "limiter_wait_seconds roomy [1.0, 1.0]",
+        "limiter_wait_seconds tight [1.0, 1.0]",
+    ];
+    assert_eq!(rows.iter().filter(|row| !row.ends_with(" 0")).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn metrics_count_decisions_waits_and_keys_and_name_no_key() {
+    let rows = metrics_of(traffic);
     let expected = [
         "limiter_decisions_total api allowed 2",
         "limiter_decisions_total api denied 1",

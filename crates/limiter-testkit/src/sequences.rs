@@ -4,11 +4,10 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
-use limiter_testkit::{Kind, Model};
-use limiters::*;
+use limiter_core::*;
 
-use crate::Task;
 use crate::bound::{Admitted, LATENESS, assert_within_bound};
+use crate::{Kind, Model, Task};
 
 const QUOTAS: [&str; 10] = [
     "1/s",

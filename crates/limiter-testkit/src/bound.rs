@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use limiter_testkit::Kind;
-use limiters::Quota;
+use limiter_core::Quota;
+
+use crate::Kind;
 
 /// How far back a waiter may be charged.
 pub(crate) const LATENESS: Duration = Duration::from_millis(10);

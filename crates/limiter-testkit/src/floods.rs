@@ -5,7 +5,8 @@ use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
 use cap::Cap;
-use limiters::*;
+use limiter_bucket::TokenBucket;
+use limiter_ipcooldown::*;
 
 use crate::Task;
 

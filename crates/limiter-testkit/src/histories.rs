@@ -6,9 +6,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use limiter_testkit::Kind;
-use limiters::*;
+use limiter_core::*;
 
+use crate::Kind;
 use crate::bound::{Admitted, LATENESS, assert_within_bound};
 
 const THREADS: u64 = 4;

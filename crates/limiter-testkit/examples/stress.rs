@@ -4,9 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use limiter_tests::floods::{self, Heap};
-use limiter_tests::histories::{self, Time};
-use limiter_tests::{for_each_kind, sequences};
+use limiter_testkit::floods::{self, Heap};
+use limiter_testkit::histories::{self, Time};
+use limiter_testkit::{for_each_kind, sequences};
 use limiters::*;
 
 #[global_allocator]
