@@ -1,16 +1,15 @@
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::fmt;
-use core::future::poll_fn;
-use core::pin::Pin;
-use core::task::{self, Poll};
 use core::time::Duration;
 
 use crate::cell::{Cell, Signal, Usage};
-use crate::claim::Wait;
 use crate::monitor::Context;
 use crate::step::Request;
 use crate::{Algorithm, Claim, Clock, Decision, Denied, Lease, Monitor, Options};
+
+mod acquire;
+
+use acquire::Acquire;
 
 /// One limit. Clones are cheap and share it.
 ///
@@ -124,30 +123,7 @@ impl<A: Algorithm> Limiter<A> {
     /// Waits, on any runtime, until it has `n` permits.
     #[inline]
     pub fn acquire_n_async(&self, n: u64) -> impl Future<Output = Decision> + Send {
-        // Not an `async fn`, whose state would hold a whole waiter and could not be inlined.
-        let mut wait = None;
-        poll_fn(
-            #[inline(always)]
-            move |cx| {
-                if wait.is_none()
-                    && let Ok(allowed) = self.take_before_queueing(n)
-                {
-                    return Poll::Ready(Ok(allowed));
-                }
-                self.poll_queue(n, &mut wait, cx)
-            },
-        )
-    }
-
-    #[inline(never)]
-    fn poll_queue(
-        &self,
-        n: u64,
-        wait: &mut Option<Box<Wait>>,
-        cx: &mut task::Context<'_>,
-    ) -> Poll<Decision> {
-        let wait = wait.get_or_insert_with(|| Box::new(self.claim(n).into_wait(false)));
-        Pin::new(wait).poll(cx).map_ok(|(allowed, _)| allowed)
+        Acquire::new(self, n)
     }
 
     /// A refusal here is not final, so it is not reported.

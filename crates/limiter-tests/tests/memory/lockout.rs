@@ -111,3 +111,15 @@ fn a_stricter_rule_bans_a_key_that_is_already_over_it() {
     limiter.reconfigure(rule("3/min"));
     assert_eq!(refusal(limiter.try_acquire()), (Reason::Blocked, Some(secs(600))));
 }
+
+#[test]
+fn a_success_leaves_a_ban_that_the_other_failures_still_earn() {
+    let rule = |text| BanRule::new(quota(text), secs(600)).unwrap();
+    let (limiter, clock) = paused(rule("5/min"));
+    clock.advance(secs(9));
+    assert_eq!(limiter.try_acquire_n(3).unwrap().reset_after(), secs(60));
+    let success = limiter.claim(1).try_reserve().unwrap();
+    limiter.reconfigure(rule("3/min"));
+    success.cancel();
+    assert_eq!(refusal(limiter.try_acquire()), (Reason::Blocked, Some(secs(600))));
+}

@@ -243,3 +243,25 @@ fn states_that_outgrow_a_word_stay_exact() {
     stays_exact(bucket("999999937/s"));
     stays_exact(FixedWindow::new(quota("999999937/s")));
 }
+
+#[test]
+fn a_blocked_key_that_is_reset_goes_at_once() {
+    let (table, clock) = table(bucket("1/s"), |options| options);
+    table.key(&0).unwrap().block_for(secs(86_400));
+    clock.advance(secs(5));
+    table.reset(&0);
+    clock.advance(ms(1));
+    assert_eq!(table.len(), 0);
+}
+
+#[test]
+fn the_cleaner_rests_a_microsecond_for_each_key_that_it_left() {
+    let (table, clock) = table(bucket("10000/s"), |options| options);
+    for (key, cost) in (0..1_000).map(|key| (key, 10_000)).chain([(1_000, 1), (1_001, 2)]) {
+        table.try_acquire_n(&key, cost).unwrap();
+    }
+    for (micros, keys) in [(100, 1_001), (1_100, 1_001), (1_101, 1_000)] {
+        clock.set(Duration::from_micros(micros));
+        assert_eq!(table.len(), keys);
+    }
+}
