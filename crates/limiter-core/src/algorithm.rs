@@ -82,9 +82,19 @@ pub struct Charge {
     pub change: Option<Change>,
 }
 
+impl Charge {
+    /// Whether the settings have changed twice or more. A period in between may have ended the
+    /// admission early, so a count that looks like its own can be someone else's.
+    pub fn may_have_lapsed(&self) -> bool {
+        self.change.is_some_and(|change| change.count > 1)
+    }
+}
+
 /// A limit just after its settings changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Change {
+    /// How many changes there have been since the admission, this one included.
+    pub count: u64,
     /// When that was.
     pub at: Nanos,
     /// How long, under the new settings, the usage that it kept would take to expire.

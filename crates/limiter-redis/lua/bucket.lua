@@ -43,7 +43,7 @@ if letter == 't' or letter == 'l' then
       -- No more comes back than the lowest that the level can have been since the charge.
       refund = function(amount, receipt)
         -- How much of the charge a change of settings kept is not stored, so none can come back.
-        if not receipt.has_same_settings then return end
+        if receipt.changes_since ~= 0 then return end
         local low, low_part = receipt.view[1] + receipt.cost, receipt.view[2]
         low, low_part = minus(low, low_part, receipt.refunded_since, 0)
         if low < receipt.cost then low, low_part = receipt.cost, 0 end

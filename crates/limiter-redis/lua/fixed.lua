@@ -27,6 +27,8 @@ if letter == 'f' then
   local function seldom()
     return {
       refund = function(amount, receipt)
+        -- After two changes of settings, the window may have closed and opened again unseen.
+        if receipt.changes_since > 1 then return end
         if at < receipt.view[3] and closes_at <= closing_time(receipt.at) then
           used = math.max(used - amount, 0)
         end

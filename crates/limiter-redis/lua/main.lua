@@ -111,7 +111,7 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
             at = charged_at,
             cost = estimate,
             view = { unpack('<I8I8I8I8I8', ARGV[run], position) },
-            has_same_settings = its_revision == revision,
+            changes_since = revision - its_revision,
             refunded_since = (refunded - its_refunded) % 2 ^ 52,
           })
           refunded, is_changed = (refunded + estimate - cost) % 2 ^ 52, true

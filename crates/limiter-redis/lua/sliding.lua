@@ -58,6 +58,8 @@ if letter == 'w' then
     return {
       -- If the slots have been cut anew since, the admission can no longer be told from others.
       refund = function(amount, receipt)
+        -- After two changes of settings, the slot may have been emptied and filled again unseen.
+        if receipt.changes_since > 1 then return end
         local charged = slot_of(receipt.at)
         if expiry_of(charged) ~= receipt.view[5] then return end
         for position = #counts - 15, 1, -16 do

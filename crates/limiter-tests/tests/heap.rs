@@ -16,6 +16,7 @@ fn memory_is_small_bounded_and_returned() {
     assert!(floods::memory_returns(&HEAP, 1_000_000) <= 36.0);
     for_each_kind!(decisions_allocate_nothing);
     a_log_that_stays_live_shrinks();
+    an_address_takes_two_words();
     keys_are_small_again_after_handles_changes_and_expiry();
     floods::addresses(&HEAP, 200_000, 2_000);
     floods::waiters(&HEAP, 5_000);
@@ -69,6 +70,25 @@ fn keys_are_small_again_after_handles_changes_and_expiry() {
     assert!(bytes_a_key() < 40);
     clock.advance(Duration::from_secs(600));
     assert!(table.len() as u64 == KEYS / 10 && bytes_a_key() < 100);
+}
+
+fn an_address_takes_two_words() {
+    fn bytes_a_key(visit: impl Fn(Ipv4Addr) -> Decision) -> usize {
+        let before = HEAP.allocated();
+        assert!((0..20_000).all(|n| visit(Ipv4Addr::from_bits(n)).is_ok()));
+        (HEAP.allocated() - before) / 20_000
+    }
+    let ips = IpCooldown::with_clock(Duration::from_secs(9), ManualClock::new())
+        .unwrap()
+        .prefixes(32, 56)
+        .unwrap();
+    let windows = Keyed::<IpKey, _>::with_clock(
+        FixedWindow::new(Quota::per_hour(nonzero!(99u32))),
+        ManualClock::new(),
+    );
+    // Each of 128 shards has 256 buckets, of 16 bytes and one of index.
+    assert_eq!(bytes_a_key(|address| ips.try_visit(address.into())), 27);
+    assert_eq!(bytes_a_key(|address| windows.try_acquire_n(&address.into(), 99)), 27);
 }
 
 fn a_log_that_stays_live_shrinks() {

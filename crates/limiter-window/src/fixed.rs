@@ -129,8 +129,10 @@ impl Algorithm for FixedWindow {
     }
 
     fn refund(&self, state: &mut FixedWindowState, now: Nanos, charge: &Charge, amount: u64) {
-        // Both tests are needed only when the period has changed since the charge.
-        if now < charge.at + charge.reset_after && state.closes_at <= self.closing_time(charge.at) {
+        let is_open = now < charge.at + charge.reset_after;
+        // A shorter period may have closed the window early.
+        let is_same = state.closes_at <= self.closing_time(charge.at) && !charge.may_have_lapsed();
+        if is_open && is_same {
             state.used = state.used.saturating_sub(amount);
             if state.used == 0 {
                 *state = self.fresh();

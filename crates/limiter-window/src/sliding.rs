@@ -160,7 +160,8 @@ impl Algorithm for SlidingWindow {
         let slot = self.slot_of(charge.at);
         let is_same_slot =
             self.expiry_of(slot) == charge.at + charge.reset_after && now < self.expiry_of(slot);
-        let age = state.newest.checked_sub(slot).filter(|_| is_same_slot);
+        let age =
+            state.newest.checked_sub(slot).filter(|_| is_same_slot && !charge.may_have_lapsed());
         if let Some(count) = age.and_then(|age| state.counts.get_mut(usize::try_from(age).ok()?)) {
             let amount = amount.min(*count);
             *count -= amount;

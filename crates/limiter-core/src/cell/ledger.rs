@@ -32,9 +32,10 @@ impl Ledger {
     /// The admission to refund. `None` if a reset has forgiven it: what is there now is not its own.
     pub(super) fn close(&mut self, mark: Mark, cost: u64) -> Option<Charge> {
         self.open_receipts -= 1;
-        let change = (mark.totals.changes != self.totals.changes).then(|| {
+        let count = self.totals.changes - mark.totals.changes;
+        let change = (count > 0).then(|| {
             let Mark { at, reset_after, totals } = self.last_change;
-            Change { at, reset_after, refunded_since: self.refunded_since(totals) }
+            Change { count, at, reset_after, refunded_since: self.refunded_since(totals) }
         });
         let Mark { at, reset_after, totals } = mark;
         let charge =

@@ -215,3 +215,50 @@ fn a_plan_that_equals_the_tables_quota_is_still_the_keys_own() {
     table.reconfigure(log("50/hour"));
     assert_eq!(table.peek(&0, 0).unwrap().remaining(), 4);
 }
+
+#[test]
+fn a_sliding_window_refiles_each_slot_by_its_own_age() {
+    let (limiter, clock) = paused(SlidingWindow::new(quota("10/10s")));
+    for (at, cost) in [(100, 6), (104, 4)] {
+        clock.set(secs(at));
+        limiter.try_acquire_n(cost).unwrap();
+    }
+    limiter.reconfigure(SlidingWindow::new(quota("10/20s")));
+    assert_eq!([6, 7].map(|n| refusal(limiter.peek(n)).1), [18, 22].map(|wait| Some(secs(wait))));
+}
+
+#[test]
+fn a_refund_is_dropped_when_its_window_can_no_longer_be_told() {
+    fn left_after<A: Algorithm>(old: A, new: A, change_at: u64, refund_at: u64) -> u64 {
+        let (limiter, clock) = paused(old);
+        let receipt = limiter.claim(4).try_reserve().unwrap();
+        clock.set(secs(change_at));
+        limiter.try_acquire_n(3).unwrap();
+        limiter.reconfigure(new);
+        clock.set(secs(refund_at));
+        receipt.cancel();
+        left(&limiter)
+    }
+    let (fixed, sliding) =
+        (|text| FixedWindow::new(quota(text)), |text| SlidingWindow::new(quota(text)));
+    assert_eq!(left_after(fixed("10/10s").aligned(), fixed("10/min").aligned(), 10, 10), 7);
+    assert_eq!(left_after(sliding("10/s"), sliding("10/hour"), 5, 5), 7);
+}
+
+#[test]
+fn a_refund_erases_nothing_when_its_admission_lapsed_between_two_changes() {
+    fn check<A: Algorithm>(new: fn(Quota) -> A) {
+        let (limiter, clock) = paused(new(quota("10/min")));
+        let lapsed = limiter.claim(4).try_reserve().unwrap();
+        limiter.reconfigure(new(quota("10/s")));
+        clock.advance(secs(2));
+        limiter.reconfigure(new(quota("10/min")));
+        limiter.try_acquire_n(10).unwrap();
+        lapsed.cancel();
+        assert_eq!(left(&limiter), 0);
+    }
+    check(TokenBucket::new);
+    check(|quota| FixedWindow::new(quota).aligned());
+    check(SlidingWindow::new);
+    check(SlidingLog::new);
+}

@@ -123,3 +123,15 @@ fn a_success_leaves_a_ban_that_the_other_failures_still_earn() {
     success.cancel();
     assert_eq!(refusal(limiter.try_acquire()), (Reason::Blocked, Some(secs(600))));
 }
+
+#[test]
+fn a_success_that_no_longer_counts_lifts_no_ban_under_a_looser_rule() {
+    let rule = |text| BanRule::new(quota(text), secs(600)).unwrap();
+    let (limiter, clock) = paused(rule("2/min"));
+    let very_slow = limiter.claim(1).try_reserve().unwrap();
+    clock.advance(secs(60));
+    limiter.try_acquire_n(2).unwrap();
+    limiter.reconfigure(rule("5/min"));
+    very_slow.cancel();
+    assert_eq!(refusal(limiter.try_acquire()), (Reason::Blocked, Some(secs(600))));
+}

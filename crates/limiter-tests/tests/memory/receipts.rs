@@ -171,3 +171,13 @@ fn a_buckets_partial_refund_is_exact_to_the_nanosecond() {
     receipt.cancel();
     assert_eq!(limiter.peek(0).unwrap().reset_after(), secs(10));
 }
+
+#[test]
+fn a_sliding_window_is_idle_when_its_last_unrefunded_slot_ends() {
+    let (limiter, clock) = paused(SlidingWindow::new(quota("10/10s")));
+    clock.advance(secs(100));
+    limiter.try_acquire().unwrap();
+    clock.advance(secs(4));
+    limiter.claim(1).try_reserve().unwrap().cancel();
+    assert_eq!(limiter.peek(0).unwrap().reset_after(), secs(7));
+}
