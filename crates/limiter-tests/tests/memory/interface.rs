@@ -84,3 +84,16 @@ fn two_admissions_combine_to_the_tighter() {
     );
     assert_eq!(both.degraded(), Some(Outage::Timeout));
 }
+
+#[test]
+fn a_refusal_keeps_what_it_is_given() {
+    let denied = Denied::limited(Nanos(5))
+        .with_limit(3)
+        .with_reason(Reason::Busy)
+        .with_outage(Outage::Rejected);
+    assert_eq!(
+        (denied.limit(), denied.reason(), denied.degraded()),
+        (3, Reason::Busy, Some(Outage::Rejected))
+    );
+    assert_eq!(denied.retry_after(), Some(Duration::from_nanos(5)));
+}

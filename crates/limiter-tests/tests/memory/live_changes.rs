@@ -109,6 +109,7 @@ fn a_window_follows_its_new_period() {
 fn a_receipt_outlives_a_change_of_permits() {
     for_each_algorithm!(|new| {
         let (limiter, _) = paused(new("10/min"));
+        limiter.reconfigure(new("9/min"));
         let receipt = limiter.claim(8).try_reserve().unwrap();
         limiter.reconfigure(new("20/min"));
         receipt.settle(3);

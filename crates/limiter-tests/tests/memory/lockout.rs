@@ -109,6 +109,7 @@ fn a_stricter_rule_bans_a_key_that_is_already_over_it() {
     let (limiter, _) = paused(rule("5/min"));
     assert_eq!(limiter.try_acquire_n(3).unwrap().reset_after(), secs(60));
     limiter.reconfigure(rule("3/min"));
+    assert_eq!(limiter.peek(0).unwrap().reset_after(), secs(600));
     assert_eq!(refusal(limiter.try_acquire()), (Reason::Blocked, Some(secs(600))));
 }
 
