@@ -23,6 +23,8 @@ mod clock;
 mod decision;
 #[cfg(feature = "serde")]
 mod decision_serde;
+#[cfg(feature = "std")]
+mod duration_text;
 mod error;
 #[cfg(feature = "std")]
 mod in_flight;
@@ -75,6 +77,8 @@ pub use receipt::Receipt;
 /// Parts for crates that add an algorithm or a store. Applications do not need them.
 pub mod backend {
     pub use crate::clock::SteadyClock;
+    #[cfg(feature = "std")]
+    pub use crate::duration_text::parse_duration;
     #[cfg(feature = "std")]
     pub use crate::limit::Settle;
     pub use crate::monitor::Context;

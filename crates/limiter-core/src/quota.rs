@@ -4,6 +4,8 @@ use core::time::Duration;
 use crate::{ConfigError, Nanos};
 
 #[cfg(feature = "std")]
+mod amount;
+#[cfg(feature = "std")]
 mod text;
 
 /// So many permits per period.

@@ -2,20 +2,24 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::Duration;
 
-use num_integer::Integer;
-
+use super::amount::{Amount, parse_amount};
+use crate::duration_text::read_duration;
 use crate::{ConfigError, Quota};
 
 const LONGEST_TEXT: usize = 100;
 const ACCEPTED_FORMS: &str = r#"a form like "100/min", "100 per minute", "5/3m" or "0.5/s""#;
 
+/// Abbreviations that name both what is counted and the period.
+const RATE_WORDS: [(&str, &str); 6] =
+    [("rps", "s"), ("qps", "s"), ("rpm", "min"), ("tpm", "min"), ("rph", "hour"), ("rpd", "day")];
+
 /// Reads `PERMITS/PERIOD` or `PERMITS per PERIOD`, in any case and with any spacing.
 ///
-/// The permits may have underscores or a decimal point. A fraction stretches the period until the
+/// The permits may have underscores, a decimal point, a multiplier (`10k`, `64 KiB`) and a word for
+/// what is counted (`10r/s`, `100 requests per minute`). A fraction stretches the period until the
 /// permits are whole: `0.5/s` is 1 per 2 s. The period is a unit (`s`, `min`, `hour`, `day`...) or
-/// a duration (`3m`, `1h 30m`). Text over 100 bytes is refused.
+/// a duration (`3m`, `1h 30m`). Text that could be misread is refused, as is text over 100 bytes.
 impl FromStr for Quota {
     type Err = ConfigError;
 
@@ -32,38 +36,25 @@ impl FromStr for Quota {
 
 /// An error is what the text should have had.
 fn parse(text: &str) -> Result<Quota, &'static str> {
-    if text.split(|c: char| !c.is_alphabetic()).any(|word| word == "M") {
-        return Err(r#""min" or "month" in place of "M""#);
-    }
-    let text = text.to_lowercase();
-    let (permits, period) =
-        text.split_once('/').or_else(|| text.split_once("per")).ok_or("permits and a period")?;
-    let (permits, periods) = parse_permits(permits.trim())?;
-    let period = parse_period(period.trim())?.checked_mul(periods);
-    period
+    let (permits, period) = split(text.trim()).ok_or("permits and a period")?;
+    let Amount { permits, periods } = parse_amount(permits.trim())?;
+    let period = period.trim();
+    let count = if period.starts_with(char::is_alphabetic) { "1" } else { "" };
+    read_duration(&format!("{count}{period}"))?
+        .checked_mul(periods)
         .and_then(|period| Quota::new(permits, period).ok())
         .ok_or("a period of 1 ns to 584 years")
 }
 
-/// Returns a whole number of permits, and the number of periods that they are spread over.
-fn parse_permits(text: &str) -> Result<(u64, u32), &'static str> {
-    const NUMBER: &str = "a positive number of permits below 2^64, with at most 9 decimals";
-    let digits = text.replace('_', "");
-    let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
-    if fraction.len() == 3 && whole.len() <= 3 && !whole.trim_start_matches('0').is_empty() {
-        return Err("a number that cannot be misread: 1500 or 1.5, not 1.500");
-    }
-    let scaled = format!("{whole}{fraction}").parse::<u64>().ok().filter(|&n| n > 0);
-    let scale = 10u32.checked_pow(fraction.len() as u32);
-    let (scaled, scale) = scaled.zip(scale).filter(|_| !text.contains('+')).ok_or(NUMBER)?;
-    let common = scaled.gcd(&scale.into());
-    Ok((scaled / common, scale / common as u32))
-}
-
-fn parse_period(text: &str) -> Result<Duration, &'static str> {
-    let count = if text.starts_with(char::is_alphabetic) { "1" } else { "" };
-    humantime::parse_duration(&format!("{count}{text}"))
-        .map_err(|_| "a period in ns, us, ms, s, min, hours, days, weeks, months or years")
+fn split(text: &str) -> Option<(&str, &str)> {
+    let lower = text.to_ascii_lowercase();
+    // From the right, because "permits" and "operations" have a "per" in them and no period does.
+    let at_per = || lower.rfind("per").map(|at| (&text[..at], &text[at + "per".len()..]));
+    let at_rate_word = || {
+        let mut words = RATE_WORDS.iter();
+        words.find_map(|&(word, period)| Some((&text[..lower.strip_suffix(word)?.len()], period)))
+    };
+    text.split_once('/').or_else(at_per).or_else(at_rate_word)
 }
 
 /// Writes text that parses back to the same quota.

@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn ordinary_spellings_give_the_same_quota() {
-    let cases: [(&[&str], u64, Duration); 9] = [
+    let cases: [(&[&str], u64, Duration); 14] = [
         (
             &[
                 "100/min",
@@ -18,12 +18,22 @@ fn ordinary_spellings_give_the_same_quota() {
                 "100 Per 1 min",
                 "100\u{a0}/\u{a0}min",
                 "100.0/min",
+                "100 requests per minute",
+                "100 permits per min",
+                "100 Operations/min",
+                "100r/m",
+                "100 RPM",
             ],
             100,
             secs(60),
         ),
         (&["5/3m", "5 per 3 minutes", "5/180s", "5/2m 60s"], 5, secs(180)),
-        (&["10 / S", "10/sec", "10 per second"], 10, secs(1)),
+        (&["10 / S", "10/sec", "10 per second", "10r/s", "10 req/s", "10rps"], 10, secs(1)),
+        (&["10MB/s", "10 mb/s", "10M/s", "10M bytes/s", "0.01GB/s"], 10_000_000, secs(1)),
+        (&["64 KiB/s", "64Ki/s", "64kib/s", "65536 B/s"], 65_536, secs(1)),
+        (&["10k/day", "10K requests per day", "10 kB/24h"], 10_000, secs(86_400)),
+        (&["1.5k/min", "1.5k TPM"], 1_500, secs(60)),
+        (&["0.1KiB/s"], 512, secs(5)),
         (&["1_000/hour", "1000/h", "1000/1hr"], 1_000, secs(3_600)),
         (&["0.5/s", ".5/s", "0.500/s", "1/2s"], 1, secs(2)),
         (&["2.5/s"], 5, secs(2)),
@@ -52,6 +62,17 @@ fn anything_else_names_its_fault_and_shows_a_form() {
         ("18446744073709551616/s", "a positive number"),
         ("0.0000000001/s", "at most 9 decimals"),
         ("1.500/s", "cannot be misread"),
+        ("1.500k/s", "cannot be misread"),
+        ("1 000/s", "a positive number"),
+        ("100/1 5min", "one number before each unit"),
+        ("100/1h 3 0min", "one number before each unit"),
+        ("100/1. 5s", "one number before each unit"),
+        ("100/1.000ms", "cannot be misread"),
+        ("10Mb/s", "not bits"),
+        ("10 mbit/s", "not bits"),
+        ("10m/day", r#""M" for a million"#),
+        ("2 million/day", "a known word"),
+        ("20000000TB/s", "below 2^64"),
         ("5/M", r#""min" or "month""#),
         ("5/", "a period in"),
         ("5/3", "a period in"),
@@ -97,7 +118,7 @@ proptest! {
     }
 
     #[test]
-    fn any_text_gives_a_quota_or_an_error(text in r"[0-9._ ]{0,22}(/|per)?[0-9. ]{0,22}(s|m|ns|years|\PC{0,3})") {
+    fn any_text_gives_a_quota_or_an_error(text in r"[0-9._ ]{0,22}(k|TiB|\PC{0,2})(/|per|rps)?[0-9. ]{0,22}(s|m|ns|years|\PC{0,3})") {
         match text.parse::<Quota>() {
             Ok(quota) => prop_assert!(quota.permits() > 0 && !quota.period().is_zero()),
             Err(error) => prop_assert_eq!(error.setting(), "quota"),
