@@ -3,13 +3,15 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use limiter_core::ConfigError;
 
+use crate::client_address;
+
 /// IPv4 keys are filed under `ffff:ffff::/32`. That is multicast, so no client has it.
 const V4_TAG: u64 = 0xffff_ffff << 32;
 
 /// A client's address as a key of 8 bytes: all of an IPv4 address, or the /64 of an IPv6 one.
 ///
 /// An IPv6 client is given a whole /64 and can take a new address for each request, so anything
-/// finer is no limit. An IPv4-mapped address is its IPv4 address.
+/// finer is no limit. An IPv4-mapped or NAT64 address is its IPv4 address.
 ///
 /// ```
 /// use limiter_ipcooldown::IpKey;
@@ -37,7 +39,7 @@ impl IpKey {
 impl From<IpAddr> for IpKey {
     #[inline]
     fn from(address: IpAddr) -> Self {
-        match address.to_canonical() {
+        match client_address(address) {
             IpAddr::V4(v4) => v4.into(),
             // A forged address inside the tag must not pass for someone's IPv4 address.
             IpAddr::V6(v6) => Self(((v6.to_bits() >> 64) as u64).min(V4_TAG - 1)),
@@ -108,7 +110,7 @@ impl Prefixes {
     /// The first address of `address`'s group.
     #[inline]
     pub fn group(self, address: IpAddr) -> IpAddr {
-        match address.to_canonical() {
+        match client_address(address) {
             IpAddr::V4(v4) => (v4 & self.v4_mask).into(),
             IpAddr::V6(v6) => (v6 & self.v6_mask).into(),
         }

@@ -8,6 +8,7 @@
 
 mod ban;
 mod cooldown;
+mod embedded;
 mod key;
 mod lockout;
 mod networks;
@@ -15,6 +16,7 @@ mod once;
 
 pub use ban::{BanRule, BanState};
 pub use cooldown::IpCooldown;
+pub use embedded::client_address;
 pub use key::{IpKey, Prefixes};
 pub use limiter_core::*;
 pub use lockout::{Lockout, LoginAttempt};

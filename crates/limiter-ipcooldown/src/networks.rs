@@ -4,6 +4,8 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use limiter_core::{Allowed, ConfigError, Decision, Denied, Nanos, Reason};
 
+use crate::embedded::translated_ipv4;
+
 /// A set of addresses, given as CIDR blocks or single addresses. Cheap to clone.
 ///
 /// ```
@@ -22,7 +24,7 @@ pub struct Networks {
 }
 
 impl Networks {
-    /// The union of `blocks`. An IPv4-mapped block is its IPv4 block.
+    /// The union of `blocks`. An IPv4 address is the same as its IPv4-mapped and NAT64 forms.
     ///
     /// # Errors
     ///
@@ -49,7 +51,10 @@ impl Networks {
     pub fn contains(&self, address: IpAddr) -> bool {
         match address.to_canonical() {
             IpAddr::V4(v4) => covers(&self.v4, v4.to_bits()),
-            IpAddr::V6(v6) => covers(&self.v6, v6.to_bits()),
+            IpAddr::V6(v6) => {
+                covers(&self.v6, v6.to_bits())
+                    || translated_ipv4(v6).is_some_and(|v4| covers(&self.v4, v4.to_bits()))
+            }
         }
     }
 }
@@ -66,10 +71,11 @@ fn parse(text: &str) -> Result<IpNet, ConfigError> {
     let block = block.map_err(|_| {
         ConfigError::new("network", text, r#"a block like "10.0.0.0/8", or an address"#)
     })?;
-    Ok(match (block, block.network().to_canonical()) {
-        (IpNet::V6(_), mapped @ IpAddr::V4(_)) => {
-            IpNet::new_assert(mapped, block.prefix_len() - 96)
-        }
+    let IpNet::V6(v6) = block else { return Ok(block) };
+    // A translator's whole prefix names those who come through it, and not all of IPv4.
+    let names_ipv4 = v6.prefix_len() > 96 || v6.network().to_ipv4_mapped().is_some();
+    Ok(match translated_ipv4(v6.network()) {
+        Some(v4) if names_ipv4 => IpNet::new_assert(v4.into(), v6.prefix_len() - 96),
         _ => block,
     })
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use crc16::{State, XMODEM};
 use limiter_core::ConfigError;
-use limiter_ipcooldown::IpKey;
+use limiter_ipcooldown::{IpKey, client_address};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
@@ -45,7 +45,7 @@ macro_rules! keys {
 keys!(|key| key, for str, String, [u8], Vec<u8>);
 keys!(|key| key.to_string(), for u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 keys!(|key| key.to_string(), for IpKey);
-keys!(|key| key.to_canonical().to_string(), for IpAddr);
+keys!(|key| client_address(*key).to_string(), for IpAddr);
 
 impl<const N: usize> RedisKey for [u8; N] {
     fn key_bytes(&self) -> impl AsRef<[u8]> {

@@ -42,6 +42,8 @@ async fn addresses_are_grouped_and_listed_as_in_memory() {
         ("::ffff:192.0.2.1", None),
         ("::ffff:198.51.100.9", None),
         ("192.0.2.1", Some(Reason::Limited)),
+        ("64:ff9b::192.0.2.1", Some(Reason::Limited)),
+        ("64:ff9b::10.6.6.6", Some(Reason::Forbidden)),
         ("2001:db8::1", None),
         ("2001:db8::2", Some(Reason::Limited)),
         ("10.0.0.1", None),

@@ -73,6 +73,37 @@ fn mapped_addresses_are_ipv4_and_ipv6_is_grouped() {
 }
 
 #[test]
+fn a_translated_address_is_its_ipv4_address() {
+    let forms = [
+        "64:ff9b::192.0.2.1",
+        "64:ff9b:1::192.0.2.1",
+        "::ffff:0:192.0.2.1",
+        "2001:0:4136:e378:8000:63bf:3fff:fdfe",
+    ];
+    for form in forms {
+        assert_eq!(IpKey::from(ip(form)).to_string(), "192.0.2.1");
+    }
+    for ips in [cooldown().0, cooldown().0.prefixes(32, 128).unwrap()] {
+        assert_eq!(
+            admits(&ips, ["64:ff9b::192.0.2.1", "64:ff9b::198.51.100.9", "192.0.2.1"]),
+            [true, true, false]
+        );
+    }
+}
+
+#[test]
+fn a_list_sees_through_a_translator() {
+    let holds = |block: &str| {
+        ["192.0.2.1", "64:ff9b::192.0.2.1", "64:ff9b::198.51.100.9"]
+            .map(|address| Networks::new([block]).unwrap().contains(ip(address)))
+    };
+    assert_eq!(holds("192.0.2.0/24"), [true, true, false]);
+    assert_eq!(holds("64:ff9b::192.0.2.0/120"), [true, true, false]);
+    assert_eq!(holds("64:ff9b::/96"), [false, true, true]);
+    assert_eq!(holds("::ffff:0:0/96"), [true, true, true]);
+}
+
+#[test]
 fn both_prefixes_can_be_set() {
     let wide = cooldown().0.prefixes(24, 48).unwrap();
     assert_eq!(
