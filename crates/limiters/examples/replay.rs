@@ -14,13 +14,14 @@ use limiters::*;
 /// Prints what each algorithm would have admitted of a request trace.
 #[derive(Parser)]
 struct Arguments {
-    /// A CSV file with the columns `micros,key,cost`, in order of time
+    /// A CSV file with the columns `micros,key,cost`, in order of time. Semicolons and tabs work too
     file: PathBuf,
     /// The quota for each key, such as 200000/min
     quota: Quota,
 }
 
 const COLUMNS: [&str; 3] = ["micros", "key", "cost"];
+const DELIMITERS: [u8; 4] = *b",;\t|";
 
 struct Request {
     at: Duration,
@@ -46,15 +47,10 @@ fn read_trace(file: &Path) -> Result<Vec<Request>, Box<dyn Error>> {
     let text = std::fs::read_to_string(file)?;
     // With one kind of line end, the reader's line numbers are the ones that an editor shows.
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let mut reader =
-        csv::ReaderBuilder::new().trim(csv::Trim::All).flexible(true).from_reader(text.as_bytes());
-    let header = reader.headers()?.clone();
-    let find = |name: &str| header.iter().position(|title| title.eq_ignore_ascii_case(name));
-    let [Some(micros), Some(key), Some(cost)] = COLUMNS.map(find) else {
-        return Err(
-            format!("line 1: expected the header {}, with commas", COLUMNS.join(",")).into()
-        );
-    };
+    let (mut reader, header, [micros, key, cost]) = DELIMITERS
+        .into_iter()
+        .find_map(|delimiter| open(&text, delimiter))
+        .ok_or(format!("line 1: expected the header {}", COLUMNS.join(",")))?;
 
     let mut trace = Vec::<Request>::new();
     for record in reader.records() {
@@ -89,6 +85,17 @@ fn read_trace(file: &Path) -> Result<Vec<Request>, Box<dyn Error>> {
         trace.push(request);
     }
     Ok(trace)
+}
+
+/// The reader, the header and the positions of our columns, if `delimiter` is the file's.
+fn open(text: &str, delimiter: u8) -> Option<(csv::Reader<&[u8]>, csv::StringRecord, [usize; 3])> {
+    let mut format = csv::ReaderBuilder::new();
+    format.delimiter(delimiter).trim(csv::Trim::All).flexible(true);
+    let mut reader = format.from_reader(text.as_bytes());
+    let header = reader.headers().ok()?.clone();
+    let find = |name: &str| header.iter().position(|title| title.eq_ignore_ascii_case(name));
+    let [micros, key, cost] = COLUMNS.map(find);
+    Some((reader, header, [micros?, key?, cost?]))
 }
 
 fn compare(trace: &[Request], quota: Quota) {
@@ -132,15 +139,29 @@ fn replay(name: &str, trace: &[Request], clock: &ManualClock, admits: impl Fn(&R
     println!("{name:<16} {admitted:>9} {:>9} {row_sum:>19}", trace.len() - admitted);
 }
 
+#[cfg(test)]
+fn read_text(name: &str, text: &str) -> Result<Vec<Request>, String> {
+    let file = std::env::temp_dir().join(format!("replay-{}-{name}.csv", std::process::id()));
+    std::fs::write(&file, text).unwrap();
+    let trace = read_trace(&file).map_err(|error| error.to_string());
+    std::fs::remove_file(file).unwrap();
+    trace
+}
+
+#[test]
+fn semicolons_and_tabs_give_the_same_trace() {
+    for delimiter in [",", ";", "\t"] {
+        let text = "micros,key,cost\n0,a,1\n5,b,20\n".replace(',', delimiter);
+        let trace = read_text("delimiters", &text).unwrap();
+        let rows: Vec<_> =
+            trace.iter().map(|row| (row.at.as_micros(), &*row.key, row.cost)).collect();
+        assert_eq!(rows, [(0, "a", 1), (5, "b", 20)]);
+    }
+}
+
 #[test]
 fn a_bad_row_is_named_by_its_line() {
-    let fault = |name: &str, text: &str| {
-        let file = std::env::temp_dir().join(format!("replay-{}-{name}.csv", std::process::id()));
-        std::fs::write(&file, text).unwrap();
-        let error = read_trace(&file).err().map(|error| error.to_string());
-        std::fs::remove_file(file).unwrap();
-        error.unwrap_or_default()
-    };
+    let fault = |name, text| read_text(name, text).err().unwrap_or_default();
     assert_eq!(
         fault("cost", "micros,key,cost\r\n0,a,1\r\n\r\n5,a,x\r\n"),
         r#"line 4: cost is "x", not a whole number"#
@@ -150,9 +171,6 @@ fn a_bad_row_is_named_by_its_line() {
         fault("order", "micros,key,cost\n5,a,1\n4,a,1\n"),
         "line 3: the time is earlier than the row before"
     );
-    assert_eq!(
-        fault("header", "0,a,1\n"),
-        "line 1: expected the header micros,key,cost, with commas"
-    );
+    assert_eq!(fault("header", "0,a,1\n"), "line 1: expected the header micros,key,cost");
     assert_eq!(fault("clean", "\u{feff}Cost, Key, Micros\n1, a, 0\n,,\n"), "");
 }

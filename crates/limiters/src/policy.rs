@@ -3,13 +3,16 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 mod fields;
 mod limiter;
+mod scalar;
 mod settings;
 mod store;
+mod written;
 
 use fields::Fields;
 pub use limiter::{PolicyKey, PolicyLimiter};
 use settings::Settings;
 use store::Store;
+use written::Written;
 
 /// A limit as a configuration file gives it: algorithm, quota and store, from any serde format.
 ///
@@ -26,7 +29,8 @@ use store::Store;
 /// | `on_outage` | `local`, `allow` or `deny` | required with Redis |
 /// | `shadow` | A boolean: count what would be refused, and refuse nothing | `false` |
 ///
-/// A field that is unknown, has a bad value or does not suit the algorithm is an error that names
+/// Names may be in any case, with `-` or `_`. Numbers and booleans may be text, as environment
+/// variables give them, and a blank value is no value. A field that is unknown, has a bad value or does not suit the algorithm is an error that names
 /// it. `Debug` and errors never show a store's URL; `Serialize` does.
 ///
 /// ```
@@ -85,7 +89,8 @@ impl<'de> Deserialize<'de> for Policy {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         use serde::de::Error;
         // Not every format says which field a bad value was in.
-        let fields = serde_path_to_error::deserialize(deserializer).map_err(D::Error::custom)?;
+        let Written(fields) =
+            serde_path_to_error::deserialize(deserializer).map_err(D::Error::custom)?;
         Self::check(fields).map_err(D::Error::custom)
     }
 }

@@ -38,12 +38,17 @@ fn a_fault_names_its_field_in_any_format() {
     let cases = [
         (r#"{"quota": "5/s", "brust": 3}"#, "unknown field `brust`"),
         (r#"{"burst": 3}"#, "missing field `quota`"),
-        (r#"{"quota": 5}"#, r#"integer `5`, expected a quota in a form like "100/min""#),
+        (r#"{"quota": 5}"#, r#"invalid quota "5": expected permits and a period"#),
         (r#"{"quota": "5 a day"}"#, r#"invalid quota "5 a day""#),
-        (r#"{"quota": "5/s", "burst": "many"}"#, "burst: "),
-        (r#"{"quota": "5/s", "burst": -1}"#, "burst: "),
+        (r#"{"quota": "5/s", "burst": "many"}"#, r#"invalid burst "many""#),
+        (r#"{"quota": "5/s", "burst": -1}"#, r#"invalid burst "-1""#),
+        (r#"{"quota": "5/s", "burst": "1.000"}"#, r#"invalid burst "1.000""#),
+        (r#"{"quota": "5/s", "burst": [1]}"#, "burst: "),
+        (r#"{"quota": "5/s", "burst": 1, "Burst": 2}"#, "duplicate field `burst`"),
+        (r#"{"quota": " "}"#, "missing field `quota`"),
+        (r#"{"quota": "5/min", "algorithm": "sliding_log", "margin": "1 5s"}"#, "invalid margin"),
         (r#"{"quota": "5/s", "burst": 0}"#, "invalid burst 0"),
-        (r#"{"quota": "5/s", "shadow": "yes"}"#, "shadow: "),
+        (r#"{"quota": "5/s", "shadow": "maybe"}"#, r#"invalid shadow "maybe""#),
         (
             r#"{"quota": "5/s", "algorithm": "gcra"}"#,
             r#"invalid algorithm "gcra": expected one of token_bucket, leaky_bucket"#,
@@ -68,6 +73,30 @@ fn a_fault_names_its_field_in_any_format() {
             "{errors:#?}"
         );
     }
+}
+
+#[test]
+fn variables_and_yaml_give_the_same_policy_as_a_clean_file() {
+    let clean = policy(
+        "quota = '10/s'\nburst = 2\nstore = 'redis://host'\non_outage = 'deny'\nshadow = true",
+    );
+    let variables = [
+        ("API_QUOTA", "10/s"),
+        ("API_BURST", " 2"),
+        ("API_STORE", "redis://host"),
+        ("API_ON_OUTAGE", "deny"),
+        ("API_SHADOW", "TRUE"),
+        ("API_ALGORITHM", ""),
+        ("API_SLOTS", ""),
+    ];
+    let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    assert_eq!(envy::prefixed("API_").from_iter::<_, Policy>(variables).unwrap(), clean);
+    let yaml =
+        "Quota: 10/s\nburst: '2'\nstore: redis://host\non-outage: deny\nshadow: yes\nmargin:";
+    assert_eq!(serde_norway::from_str::<Policy>(yaml).unwrap(), clean);
+    let json = r#"{"quota": "10/s", "burst": 2.0, "store": "redis://host", "onOutage": "deny",
+        "shadow": 1, "aligned": null}"#;
+    assert_eq!(serde_json::from_str::<Policy>(json).unwrap(), clean);
 }
 
 #[test]

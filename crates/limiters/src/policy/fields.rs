@@ -3,9 +3,23 @@ use std::fmt;
 use limiter_core::{ConfigError, Quota};
 use serde::{Deserialize, Serialize};
 
+pub(super) const NAMES: &[&str] = &[
+    "algorithm",
+    "quota",
+    "burst",
+    "starting_level",
+    "capacity",
+    "aligned",
+    "slots",
+    "margin",
+    "store",
+    "on_outage",
+    "shadow",
+];
+
 /// A policy as it is written, before any field has been checked against another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a policy: a table with a `quota`")]
+#[serde(deny_unknown_fields)]
 pub(super) struct Fields {
     pub(super) algorithm: Option<String>,
     pub(super) quota: Quota,
@@ -32,15 +46,20 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// The choice that `text` names, in any case and with any separator between its words.
+/// Whether the two differ only in case, and in what separates their words.
+pub(super) fn is_same_name(one: &str, other: &str) -> bool {
+    let plain = |name: &str| name.replace(['_', '-', ' '], "").to_lowercase();
+    plain(one) == plain(other)
+}
+
+/// The choice that `text` names.
 pub(super) fn choose<T: Copy>(
     field: &'static str,
     text: &str,
     choices: &[(&str, T)],
 ) -> Result<T, ConfigError> {
-    let plain = |name: &str| name.replace(['_', '-', ' '], "").to_lowercase();
     let names = || choices.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", ");
     let choice =
-        choices.iter().find(|(name, _)| plain(name) == plain(text)).map(|&(_, choice)| choice);
+        choices.iter().find(|(name, _)| is_same_name(name, text)).map(|&(_, choice)| choice);
     choice.ok_or_else(|| ConfigError::new(field, text, format_args!("one of {}", names())))
 }

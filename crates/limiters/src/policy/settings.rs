@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use limiter_bucket::{LeakyBucket, TokenBucket};
 use limiter_core::ConfigError;
+use limiter_core::backend::parse_duration;
 use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
 
 use super::fields::{Fields, choose};
@@ -100,9 +101,5 @@ fn set<A, T>(
 }
 
 fn take_margin(fields: &mut Fields) -> Result<Option<Duration>, ConfigError> {
-    let parse = |text: String| {
-        humantime::parse_duration(&text)
-            .map_err(|_| ConfigError::new("margin", text, r#"a duration like "250ms""#))
-    };
-    fields.margin.take().map(parse).transpose()
+    fields.margin.take().map(|text| parse_duration("margin", &text)).transpose()
 }
