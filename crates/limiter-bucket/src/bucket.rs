@@ -5,20 +5,33 @@
 //! the instant at which the level reaches zero takes one: the level is the distance from now to
 //! then, and a charge pushes that instant further away.
 
+use alloc::boxed::Box;
+
 use limiter_core::backend::{Rate, Ticks};
 use limiter_core::{Allowed, Charge, ConfigError, Decision, Denied, Nanos, Quota};
 
+use crate::layers::Layers;
+
 /// What a bucket remembers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BucketState {
     /// When the level reaches zero, counted from `origin`.
     drained_at: Ticks,
     /// A packed state's base. Counting from there keeps the usual arithmetic within one word.
     origin: Nanos,
-    /// Usage that did not fit when the bucket was made smaller. Repaying it at the lower rate could
-    /// take days, so it counts only if the bucket grows again before `shelved_until`.
-    shelved: u64,
+    extra: Option<Box<Extra>>,
+}
+
+/// What only a bucket with open receipts, or one that has been made smaller, has to remember.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Extra {
+    /// Usage that did not fit when the bucket was made smaller. Repaying it first could take days
+    /// at the lower rate. So it drains only while the level is zero, and counts only if the bucket
+    /// grows again before `shelved_until`.
+    shelved: Ticks,
     shelved_until: Nanos,
+    /// Their heights count from the bottom of the shelved usage, which lies under the level.
+    layers: Layers,
 }
 
 impl BucketState {
@@ -26,6 +39,22 @@ impl BucketState {
     #[inline]
     pub fn drained_at(drained_at: Ticks) -> Self {
         Self { drained_at, ..Self::default() }
+    }
+
+    #[inline]
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.extra.as_ref().map_or(0, |extra| size_of::<Extra>() + extra.layers.heap_bytes())
+    }
+
+    pub(crate) fn close_receipt(&mut self, charge: &Charge) {
+        if let Some(extra) = &mut self.extra {
+            extra.layers.close(charge.receipt);
+        }
+        self.drop_empty_extra();
+    }
+
+    fn drop_empty_extra(&mut self) {
+        self.extra.take_if(|extra| extra.shelved == 0 && extra.layers.is_empty());
     }
 }
 
@@ -72,54 +101,74 @@ impl Bucket {
 
     #[inline]
     pub(crate) fn charge(&self, state: &mut BucketState, now: Nanos, cost: u64) {
+        self.catch_up(state, now);
         self.raise_to(state, now, 0);
         state.drained_at = state.drained_at.saturating_add(self.rate.permit_ticks(cost));
     }
 
+    /// Brings the extra up to `now`. The level is at its lowest just before it rises, so this comes
+    /// before every change to it.
+    #[inline]
+    fn catch_up(&self, state: &mut BucketState, now: Nanos) {
+        if let Some(extra) = state.extra.take() {
+            let idle = self.rate.time_ticks(now - state.origin).saturating_sub(state.drained_at);
+            state.drained_at += idle;
+            state.extra = extra.caught_up(self.level(state, now), idle, now);
+        }
+    }
+
     #[inline]
     pub(crate) fn idle_at(&self, state: &BucketState) -> Nanos {
-        (state.origin + self.rate.time(state.drained_at)).max(state.shelved_until)
+        state.origin + self.rate.time(state.drained_at)
     }
 
-    /// Without the charge, the level would be lower now by the lowest that it has been since, up
-    /// to the amount: below that, the bucket would have stood idle. The lowest level is not kept,
-    /// so this uses a figure that cannot be above it.
+    #[inline]
+    pub(crate) fn forget_at(&self, state: &BucketState) -> Nanos {
+        let shelf = state.extra.as_ref().filter(|extra| extra.shelved > 0);
+        self.idle_at(state).max(shelf.map_or(Nanos::ZERO, |extra| extra.shelved_until))
+    }
+
+    pub(crate) fn open_receipt(&self, state: &mut BucketState, charge: &Charge) {
+        self.catch_up(state, charge.at);
+        let level = self.level(state, charge.at);
+        let extra = state.extra.get_or_insert_default();
+        extra.layers.open(charge.receipt, level.saturating_add(extra.shelved));
+    }
+
     pub(crate) fn refund(&self, state: &mut BucketState, now: Nanos, charge: &Charge, amount: u64) {
-        let rate = self.rate;
-        let drained_since = |then| rate.time_ticks(now - then);
-        let lowest_since = |then, reset_after: Nanos, refunded| {
-            // `reset_after` was rounded up, by less than a nanosecond.
-            let level =
-                (rate.time_ticks(reset_after) + 1).saturating_sub(rate.time_ticks(Nanos::TICK));
-            level.saturating_sub(rate.permit_ticks(refunded)).saturating_sub(drained_since(then))
-        };
-        let own = rate.permit_ticks(charge.cost).saturating_sub(drained_since(charge.at));
-        let lowest = match charge.change {
-            None => own.max(lowest_since(charge.at, charge.reset_after, charge.refunded_since)),
-            // The rate may have been higher, or the charge shelved: only what was kept can come back.
-            Some(change) => {
-                own.min(lowest_since(change.at, change.reset_after, change.refunded_since))
-            }
-        };
-        state.drained_at -= rate.permit_ticks(amount).min(lowest).min(self.level(state, now));
+        self.catch_up(state, now);
+        let Some(extra) = &mut state.extra else { return };
+        let ticks = extra.layers.refund(charge.receipt, self.rate.permit_ticks(amount));
+        // A smaller charge would have left less to shelve, before it left a lower level.
+        let off_shelf = extra.shelved.min(ticks);
+        extra.shelved -= off_shelf;
+        state.drained_at -= ticks - off_shelf;
     }
 
+    /// Every permit and fraction in use stays in use, as level or on the shelf. So however often
+    /// the settings change, usage falls at the rate that is in force.
     pub(crate) fn rescale(&self, old: &Self, state: &mut BucketState, now: Nanos) {
-        let convert = |ticks| self.rate.same_permits(old.rate, ticks);
-        let level = old.level(state, now);
+        old.catch_up(state, now);
+        let (rate, level, shelved_until) = (self.rate, old.level(state, now), old.forget_at(state));
+        let convert = |ticks| rate.same_permits(old.rate, ticks);
+        let mut extra = state.extra.take().unwrap_or_default();
+        let used = convert(level.saturating_add(extra.shelved));
         let debt = convert(level.saturating_sub(old.rate.permit_ticks(old.size)));
-        let shelved = if now < state.shelved_until { state.shelved } else { 0 };
-        let used = convert(level).saturating_add(self.rate.permit_ticks(shelved));
-        let kept = used.min(self.rate.permit_ticks(self.size).saturating_add(debt));
-        let shelved =
-            self.rate.permits((used - kept).saturating_add(self.rate.permit_ticks(1) - 1));
-        let shelved_until = if shelved > 0 { old.idle_at(state) } else { Nanos::ZERO };
-        *state = BucketState { drained_at: kept, origin: now, shelved, shelved_until };
+        let excess = used.saturating_sub(rate.permit_ticks(self.size).saturating_add(debt));
+        // Whole permits, so that the level keeps its progress towards the next one.
+        extra.shelved = excess - excess % rate.permit_ticks(1);
+        extra.shelved += rate.permit_ticks(u64::from(extra.shelved < excess));
+        extra.shelved_until = shelved_until;
+        extra.layers.move_marks(convert);
+        let drained_at = used - extra.shelved;
+        *state = BucketState { drained_at, origin: now, extra: Some(extra) };
+        state.drop_empty_extra();
     }
 
     /// Ends the block with the level that it began with, but with room for one permit if the
     /// block was long enough to earn it.
     pub(crate) fn hold(&self, state: &mut BucketState, from: Nanos, until: Nanos) {
+        self.catch_up(state, from);
         let level = self.level(state, from).min(self.rate.permit_ticks(self.size - 1));
         self.raise_to(state, until, level);
     }
@@ -128,12 +177,30 @@ impl Bucket {
     pub(crate) fn pack(&self, state: &BucketState, base: Nanos) -> Option<u64> {
         let word =
             self.level(state, base).saturating_add(self.rate.time_ticks(state.origin - base));
-        u64::try_from(word).ok().filter(|_| state.shelved_until <= base)
+        u64::try_from(word).ok().filter(|_| state.extra.as_ref().is_none_or(|it| it.is_over(base)))
     }
 
     #[inline]
     pub(crate) fn unpack(&self, word: u64, base: Nanos) -> BucketState {
-        BucketState { drained_at: word.into(), origin: base, ..BucketState::default() }
+        BucketState { drained_at: word.into(), origin: base, extra: None }
+    }
+}
+
+impl Extra {
+    #[cold]
+    fn caught_up(mut self: Box<Self>, level: Ticks, idle: Ticks, now: Nanos) -> Option<Box<Self>> {
+        let shelved = self.shelved.saturating_sub(idle);
+        self.shelved = shelved;
+        self.layers.sink_to(level.saturating_add(shelved));
+        if shelved > 0 && self.shelved_until <= now {
+            self.layers.move_marks(|height| height.saturating_sub(shelved));
+            self.shelved = 0;
+        }
+        (!self.is_over(now)).then_some(self)
+    }
+
+    fn is_over(&self, now: Nanos) -> bool {
+        self.layers.is_empty() && (self.shelved == 0 || self.shelved_until <= now)
     }
 }
 
@@ -165,6 +232,24 @@ macro_rules! shared_bucket_methods {
         #[inline]
         fn idle_at(&self, state: &Self::State) -> Nanos {
             self.bucket.idle_at(state)
+        }
+
+        #[inline]
+        fn forget_at(&self, state: &Self::State) -> Nanos {
+            self.bucket.forget_at(state)
+        }
+
+        #[inline]
+        fn heap_bytes(&self, state: &Self::State) -> usize {
+            state.heap_bytes()
+        }
+
+        fn open_receipt(&self, state: &mut Self::State, charge: &limiter_core::Charge) {
+            self.bucket.open_receipt(state, charge);
+        }
+
+        fn close_receipt(&self, state: &mut Self::State, charge: &limiter_core::Charge) {
+            state.close_receipt(charge);
         }
 
         fn refund(

@@ -12,8 +12,11 @@
 //! ```
 #![cfg_attr(not(feature = "std"), no_std)]
 
+extern crate alloc;
+
 mod bucket;
 mod guava;
+mod layers;
 mod leaky;
 mod token;
 

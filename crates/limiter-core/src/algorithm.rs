@@ -1,5 +1,6 @@
 use core::fmt::Debug;
 
+use crate::clock::WallClock;
 use crate::{Decision, Nanos, Quota};
 
 /// A rate-limiting rule: a pure step over settings (`self`), state, time and cost.
@@ -42,18 +43,48 @@ pub trait Algorithm: Clone + Debug + PartialEq + Send + Sync + 'static {
     /// Records a cost above 0, whether it fits or not: a settlement may run into debt.
     fn charge(&self, state: &mut Self::State, now: Nanos, cost: u64);
 
-    /// The instant from which `state` decides as a fresh one does, and so can be dropped.
+    /// The instant from which `state` decides as a fresh one does.
     fn idle_at(&self, state: &Self::State) -> Nanos;
+
+    /// The instant from which `state` can be dropped. It is later than [`idle_at`](Self::idle_at)
+    /// if the state keeps usage that would count again under earlier settings.
+    fn forget_at(&self, state: &Self::State) -> Nanos {
+        self.idle_at(state)
+    }
 
     /// Takes `amount` back from `charge`, as far as that charge still counts.
     fn refund(&self, state: &mut Self::State, now: Nanos, charge: &Charge, amount: u64);
 
-    /// Converts a state that is not idle from the settings `old` to these, keeping its usage.
+    /// Told that `charge`, which has just been made, has a receipt.
+    fn open_receipt(&self, _state: &mut Self::State, _charge: &Charge) {}
+
+    /// Told, after any refund, that the receipt of `charge` has been settled or dropped.
+    fn close_receipt(&self, _state: &mut Self::State, _charge: &Charge) {}
+
+    /// Converts a state that cannot yet be [dropped](Self::forget_at) from the settings `old` to
+    /// these, keeping its usage.
     fn rescale(&self, old: &Self, state: &mut Self::State, now: Nanos);
 
     /// Told that nothing will be admitted between `from` and `until`. An algorithm that saves
     /// permits up stops doing so here, so that no flood follows the block.
     fn hold(&self, _state: &mut Self::State, _from: Nanos, _until: Nanos) {}
+
+    /// The bytes that `state` has on the heap. They count towards the
+    /// [memory ceiling](crate::Options::max_bytes).
+    fn heap_bytes(&self, _state: &Self::State) -> usize {
+        0
+    }
+
+    /// Told that `state` has just grown past the memory ceiling. An algorithm that can go back to
+    /// its former size, by counting some usage for longer, does so here.
+    fn compact(&self, _state: &mut Self::State) {}
+
+    /// These settings for a limiter that is on real time, or with `None` for one that is not. Only
+    /// an algorithm that follows the time of day needs the wall clock.
+    #[must_use]
+    fn with_wall_clock(self, _wall_clock: Option<&'static WallClock>) -> Self {
+        self
+    }
 
     /// Fits `state` into one word by counting time from `base`, or returns `None` if it does not
     /// fit. The word is only read at `base` or later, so earlier times may be raised to `base`.
@@ -67,7 +98,10 @@ pub trait Algorithm: Clone + Debug + PartialEq + Send + Sync + 'static {
     }
 }
 
-/// An earlier admission, as [`Algorithm::refund`] needs to know it.
+/// An admission that has a receipt.
+///
+/// An algorithm hears no more of it once the limit has been reset, or its settings have changed
+/// after all of its usage had expired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Charge {
     /// When it was charged.
@@ -76,29 +110,6 @@ pub struct Charge {
     pub cost: u64,
     /// Its [`Allowed::reset_after`](crate::Allowed::reset_after).
     pub reset_after: Nanos,
-    /// The permits refunded to this limit since then.
-    pub refunded_since: u64,
-    /// The latest change of settings since then, if there was one.
-    pub change: Option<Change>,
-}
-
-impl Charge {
-    /// Whether the settings have changed twice or more. A period in between may have ended the
-    /// admission early, so a count that looks like its own can be someone else's.
-    pub fn may_have_lapsed(&self) -> bool {
-        self.change.is_some_and(|change| change.count > 1)
-    }
-}
-
-/// A limit just after its settings changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Change {
-    /// How many changes there have been since the admission, this one included.
-    pub count: u64,
-    /// When that was.
-    pub at: Nanos,
-    /// How long, under the new settings, the usage that it kept would take to expire.
-    pub reset_after: Nanos,
-    /// The permits refunded to this limit since then.
-    pub refunded_since: u64,
+    /// The receipt's number. A limit's later receipts have higher ones.
+    pub receipt: u64,
 }

@@ -6,37 +6,78 @@
 
 use alloc::sync::Arc;
 
-use crate::monitor::Context;
+use crate::budget::{Budget, WAITER_BYTES};
+use crate::context::Context;
+use crate::monitor::HasWaiters;
 use crate::step::{Request, Verb};
 use crate::sync::{Mutex, lock_with_backoff};
 use crate::{Algorithm, Decision, Nanos};
 
+mod by_thread;
 mod ledger;
 mod line;
 mod slot;
+#[cfg(all(test, feature = "std"))]
+mod tests;
 mod word;
 mod words;
 
-pub(crate) use ledger::Mark;
 pub(crate) use line::{MAX_LATENESS, Signal, Ticket};
 pub(crate) use slot::{AnySlot, Slot, Usage};
+use word::LaterWord;
 use words::Words;
 
 pub(crate) struct Cell<A: Algorithm> {
     /// Closed for good if the state never packs, and for a key: it is behind its table's lock anyway.
     words: Words<A>,
     pub(crate) context: Arc<Context>,
-    slot: Mutex<Slot<Usage<A>>>,
+    locked: Mutex<Locked<A>>,
     is_key: bool,
 }
 
-impl<A: Algorithm> Cell<A> {
-    pub(crate) fn new(usage: Usage<A>, context: Arc<Context>, now: Nanos, is_key: bool) -> Self {
-        let words = Words::closed(usage.rule.clone(), now);
-        if A::PACKS && !is_key {
-            words.open(&usage.rule, &usage.state, now);
+struct Locked<A: Algorithm> {
+    slot: Slot<Usage<A>>,
+    later_word: LaterWord<A>,
+    /// What the budget has been told of.
+    state_bytes: usize,
+    waiters: usize,
+}
+
+impl<A: Algorithm> Locked<A> {
+    #[inline(always)]
+    fn recount(&mut self, budget: &Budget) {
+        let Usage { rule, state, .. } = &mut self.slot.meter;
+        if rule.heap_bytes(state) != self.state_bytes {
+            self.state_bytes = budget.resize_state(rule, state, self.state_bytes);
         }
-        Self { words, context, slot: Mutex::new(Slot::new(usage, now)), is_key }
+        let waiters = self.slot.line.len();
+        if waiters != self.waiters {
+            budget.resize(self.waiters * WAITER_BYTES, waiters * WAITER_BYTES);
+            self.waiters = waiters;
+        }
+    }
+}
+
+impl<A: Algorithm> Drop for Cell<A> {
+    fn drop(&mut self) {
+        let Locked { state_bytes, waiters, .. } = *self.locked.get_mut();
+        self.context.budget.resize(Self::BYTES + state_bytes + waiters * WAITER_BYTES, 0);
+    }
+}
+
+impl<A: Algorithm> Cell<A> {
+    /// With its reference counts, and what an allocator adds.
+    pub(crate) const BYTES: usize = size_of::<Self>() + 32;
+
+    pub(crate) fn new(usage: Usage<A>, context: Arc<Context>, now: Nanos, is_key: bool) -> Self {
+        let (words, mut later_word) = (Words::closed(usage.rule.clone(), now), None);
+        if A::PACKS && !is_key {
+            words.open(&mut later_word, &usage.rule, &usage.state, now);
+        }
+        let state_bytes = usage.rule.heap_bytes(&usage.state);
+        context.budget.resize(0, Self::BYTES + state_bytes);
+        let locked = Locked { slot: Slot::new(usage, now), later_word, state_bytes, waiters: 0 };
+        Self { words, context, locked: Mutex::new(locked), is_key }
     }
 
     /// Decides, and reports the decision if it is final.
@@ -45,7 +86,7 @@ impl<A: Algorithm> Cell<A> {
         if !A::PACKS {
             return self.decide_locked(request);
         }
-        if let Some(decision) = self.words.current().decide(&self.context.clock, request) {
+        if let Some(decision) = self.words.decide(&self.context.clock, request) {
             return request.conclude(&self.context, decision);
         }
         self.decide_outside_word(request.cost, request.max_delay, request.verb)
@@ -88,18 +129,26 @@ impl<A: Algorithm> Cell<A> {
         work: impl FnOnce(&mut Slot<Usage<A>>) -> R,
     ) -> R {
         let words = (A::PACKS && !self.is_key).then_some(&self.words);
-        let slot = &mut *lock_with_backoff(&self.slot);
+        let locked = &mut *lock_with_backoff(&self.locked);
+        let Locked { slot, later_word, .. } = locked;
         let taken =
-            words.and_then(|words| words.current().close()).map(|state| slot.meter.state = state);
+            words.and_then(|words| words.close(later_word)).map(|state| slot.meter.state = state);
         slot.line.advance(now());
         if taken.is_some() {
             slot.line.forbid_backdating();
         }
         let result = work(slot);
         if let Some(words) = words.filter(|_| slot.line.is_quiet()) {
-            words.open(&slot.meter.rule, &slot.meter.state, slot.line.now());
+            words.open(later_word, &slot.meter.rule, &slot.meter.state, slot.line.now());
         }
+        locked.recount(&self.context.budget);
         result
+    }
+}
+
+impl<A: Algorithm> HasWaiters for Cell<A> {
+    fn wake_first_waiters(&self) {
+        Signal::wake(self.with_slot(|slot| slot.line.disturb()));
     }
 }
 

@@ -97,7 +97,7 @@ impl<const N: usize> Claim<N> {
     /// Like [`try_acquire`](Self::try_acquire), with a receipt to settle at the true cost.
     pub fn try_reserve(&self) -> Result<Receipt<N>, Denied> {
         let grant = self.attempt(Goal::Reserve)?;
-        Ok(Receipt::new(self.parts.clone(), grant.marks, grant.allowed))
+        Ok(Receipt::new(self.parts.clone(), grant.charges, grant.allowed))
     }
 
     /// Like [`acquire`](Self::acquire), with a receipt to settle at the true cost.

@@ -6,22 +6,29 @@ use core::time::Duration;
 #[cfg(feature = "std")]
 mod agenda;
 #[cfg(feature = "std")]
+mod machine;
+#[cfg(feature = "std")]
 mod manual;
 mod steady;
 #[cfg(feature = "std")]
 mod system;
+#[cfg(feature = "std")]
+mod timer;
 #[cfg(feature = "tokio")]
 mod tokio;
+mod wall;
 
 #[cfg(feature = "tokio")]
 pub use self::tokio::TokioClock;
 #[cfg(feature = "std")]
 pub use manual::ManualClock;
 pub use steady::SteadyClock;
+pub use wall::WallClock;
 
 /// A source of time. Only [`now`](Clock::now) has to be written.
 ///
-/// A limiter that is given no clock uses the processor's counter, through `quanta`.
+/// A limiter that is given no clock uses the processor's counter, kept in step with the system's
+/// clocks.
 pub trait Clock: Send + Sync + 'static {
     /// The time since the Unix epoch. Only aligned windows care where zero is.
     ///
@@ -34,7 +41,7 @@ pub trait Clock: Send + Sync + 'static {
     /// once, so that waiters poll.
     fn alarm(&self, at: Duration, waker: Waker) -> Alarm {
         #[cfg(feature = "std")]
-        return system::WAITERS.alarm_in(at.saturating_sub(self.now()), waker);
+        return timer::WAITERS.wake_at(real_time_of(at, self), waker);
         #[cfg(not(feature = "std"))]
         {
             let _ = at;
@@ -48,8 +55,15 @@ pub trait Clock: Send + Sync + 'static {
     /// The sweep runs inside `waker`, which must therefore not be woken before this returns.
     #[cfg(feature = "std")]
     fn chore(&self, at: Duration, waker: Waker) -> Alarm {
-        system::CLEANER.alarm_in(at.saturating_sub(self.now()), waker)
+        timer::CLEANER.book(real_time_of(at, self), waker)
     }
+}
+
+/// When `clock` will read `at`, if it goes at the pace of real time.
+#[cfg(feature = "std")]
+fn real_time_of(at: Duration, clock: &(impl Clock + ?Sized)) -> crate::Nanos {
+    let wait = at.saturating_sub(clock.now());
+    system::SYSTEM.now() + wait.into()
 }
 
 /// A wake-up that a [`Clock`] owes. Dropping it calls the wake-up off.

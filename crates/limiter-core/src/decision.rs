@@ -174,14 +174,16 @@ pub enum Reason {
     QueueFull,
     /// The permits did not, or could not, come within the timeout.
     TimedOut,
-    /// The table is full of live keys and this key is new.
+    /// The table has no room for this key: it is full, or the key's network has had its share.
     TableFull,
-    /// Too many requests are in flight.
+    /// Too many requests are in flight, or too many logins are still being checked.
     Busy,
     /// The address is on a deny list.
     Forbidden,
     /// The shared store did not answer.
     Unavailable,
+    /// The key is longer than the table [takes](crate::Options::max_key_len).
+    KeyTooLong,
 }
 
 impl fmt::Display for Reason {
@@ -197,6 +199,7 @@ impl fmt::Display for Reason {
             Self::Busy => "too many requests in flight",
             Self::Forbidden => "the address is on a deny list",
             Self::Unavailable => "the limiter's store is unavailable",
+            Self::KeyTooLong => "the key is longer than the limiter takes",
         })
     }
 }

@@ -8,6 +8,8 @@ use crate::{Algorithm, Clock, Decision, Denied, Limiter, Monitor, Options};
 
 mod ceiling;
 mod cleaner;
+mod crowding;
+mod probe;
 mod shard;
 mod table;
 
@@ -42,7 +44,8 @@ impl<K: Borrow<Q>, Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized> KeyRef<K> fo
 /// One limit for each key. Clones are cheap and share the table.
 ///
 /// A key is dropped, and its memory returned, once its state equals a fresh one. The table has a
-/// [ceiling](Options::max_keys), at which it refuses new keys rather than forget live ones.
+/// ceiling in [keys](Options::max_keys) and in [bytes](Options::max_bytes), at which it refuses new
+/// keys rather than forget live ones.
 ///
 /// The common calls are here. For everything else, [`key`](Self::key) gives one key's [`Limiter`].
 ///
@@ -79,7 +82,7 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
 
     /// A table with a ceiling, a name, a clock or other options of your choice.
     pub fn with_options(algorithm: A, options: Options) -> Self {
-        Self { table: Table::new(algorithm, &options) }
+        Self { table: Table::new(options.clock.adapt(algorithm), &options) }
     }
 
     /// Takes one of `key`'s permits if it is there now.
@@ -166,10 +169,10 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     where
         K: Borrow<Q>,
     {
-        use crate::Reason::{TableFull, TooLarge};
+        use crate::Reason::{KeyTooLong, TableFull, TooLarge};
         match self.table.decide(key, Request::take_or_queue(n)) {
             Ok(allowed) => Some(Ok(allowed)),
-            Err(denied) if matches!(denied.reason, TableFull | TooLarge) => {
+            Err(denied) if matches!(denied.reason, KeyTooLong | TableFull | TooLarge) => {
                 Some(self.table.context.report(Err(denied)))
             }
             Err(_) => None,
@@ -192,7 +195,8 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     ///
     /// # Errors
     ///
-    /// [`Reason::TableFull`](crate::Reason::TableFull), if the key is new and there is no room.
+    /// [`Reason::TableFull`](crate::Reason::TableFull), if there is no room for the key, or
+    /// [`Reason::KeyTooLong`](crate::Reason::KeyTooLong).
     pub fn key<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Result<Limiter<A>, Denied>
     where
         K: Borrow<Q>,
@@ -233,7 +237,7 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
 
     /// Changes the settings of every key that has none of its own. What has been used stays used.
     pub fn reconfigure(&self, algorithm: A) {
-        self.table.reconfigure(algorithm);
+        self.table.reconfigure(self.table.context.clock.adapt(algorithm));
     }
 
     /// The settings now in force.

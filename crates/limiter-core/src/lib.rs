@@ -17,17 +17,21 @@ extern crate alloc;
 #[cfg(any(feature = "std", feature = "futures"))]
 mod adapters;
 mod algorithm;
+mod budget;
 mod cell;
 mod claim;
 mod clock;
+mod context;
 mod decision;
 #[cfg(feature = "serde")]
 mod decision_serde;
 #[cfg(feature = "std")]
 mod duration_text;
+mod embedded_ipv4;
 mod error;
 #[cfg(feature = "std")]
 mod in_flight;
+mod ip_key;
 #[cfg(feature = "std")]
 mod keyed;
 mod lease;
@@ -50,7 +54,7 @@ pub use adapters::AsyncThrottled;
 pub use adapters::Throttled;
 #[cfg(feature = "futures")]
 pub use adapters::{PacedSink, PacedStream};
-pub use algorithm::{Algorithm, Change, Charge};
+pub use algorithm::{Algorithm, Charge};
 pub use claim::Claim;
 #[cfg(feature = "std")]
 pub use clock::ManualClock;
@@ -61,6 +65,7 @@ pub use decision::{Allowed, Decision, Denied, Outage, Reason};
 pub use error::ConfigError;
 #[cfg(feature = "std")]
 pub use in_flight::{InFlight, InFlightGuard};
+pub use ip_key::IpKey;
 #[cfg(feature = "std")]
 pub use keyed::{Key, KeyRef, Keyed};
 pub use lease::Lease;
@@ -76,11 +81,14 @@ pub use receipt::Receipt;
 
 /// Parts for crates that add an algorithm or a store. Applications do not need them.
 pub mod backend {
-    pub use crate::clock::SteadyClock;
+    pub use crate::budget::{Budget, WAITER_BYTES};
+    pub use crate::clock::{SteadyClock, WallClock};
+    pub use crate::context::Context;
     #[cfg(feature = "std")]
     pub use crate::duration_text::parse_duration;
+    pub use crate::embedded_ipv4::{client_address, translated_ipv4};
     #[cfg(feature = "std")]
     pub use crate::limit::Settle;
-    pub use crate::monitor::Context;
+    pub use crate::monitor::HasWaiters;
     pub use crate::rate::{Rate, Ticks};
 }

@@ -3,7 +3,7 @@ use core::fmt;
 use core::time::Duration;
 
 use crate::cell::{Cell, Signal, Usage};
-use crate::monitor::Context;
+use crate::context::Context;
 use crate::step::Request;
 use crate::{Algorithm, Claim, Clock, Decision, Denied, Lease, Monitor, Options};
 
@@ -48,10 +48,12 @@ impl<A: Algorithm> Limiter<A> {
 
     /// A limiter with a name, a clock, a queue length or shadow mode of your choice.
     pub fn with_options(algorithm: A, options: Options) -> Self {
-        let now = options.clock.now();
+        let (now, algorithm) = (options.clock.now(), options.clock.adapt(algorithm));
         let unused = algorithm.starting(now);
         let usage = Usage { rule: algorithm, state: unused.clone(), unused, has_own_rule: false };
-        Self { cell: Arc::new(Cell::new(usage, Arc::new(Context::new(&options)), now, false)) }
+        let cell = Arc::new(Cell::new(usage, Arc::new(Context::new(&options)), now, false));
+        cell.context.wake_on_shadow(Arc::downgrade(&cell));
+        Self { cell }
     }
 
     /// Takes one permit if it is there now.
@@ -74,9 +76,11 @@ impl<A: Algorithm> Limiter<A> {
         self.cell.decide(request)
     }
 
-    /// Takes as many permits as there are, from one up to `most`, and says how many that was.
+    /// Takes as many permits as there are, from one up to `most`, and says how many that was. In
+    /// shadow mode the answer is always `most`.
     pub fn try_acquire_up_to(&self, most: u64) -> Result<u64, Denied> {
-        self.take_up_to(most, |n| self.try_acquire_n(n)).map(|(n, _)| n)
+        let (taken, _) = self.take_up_to(most, |n| self.try_acquire_n(n))?;
+        Ok(if self.monitor().is_shadow() { most } else { taken })
     }
 
     pub(crate) fn take_up_to<T>(
@@ -157,6 +161,7 @@ impl<A: Algorithm> Limiter<A> {
 
     /// Changes the quota or other settings. What has been used stays used.
     pub fn reconfigure(&self, algorithm: A) {
+        let algorithm = self.cell.context.clock.adapt(algorithm);
         Signal::wake(self.cell.with_slot(|slot| {
             slot.meter.has_own_rule = true;
             slot.reconfigure(&algorithm)

@@ -1,11 +1,14 @@
-use alloc::sync::Arc;
+use alloc::sync::{Arc, Weak};
+use alloc::vec::Vec;
+use core::fmt;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use portable_atomic::AtomicU64;
 
+use crate::sync::Mutex;
 use crate::telemetry::Telemetry;
-use crate::{Allowed, Decision, Denied, Nanos, Options};
+use crate::{Decision, Nanos};
 
 /// The operator's view of a limiter: its name and its shadow mode. Clones share them.
 ///
@@ -20,32 +23,37 @@ use crate::{Allowed, Decision, Denied, Nanos, Options};
 /// assert_eq!(limiter.monitor().shadowed(), 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Monitor(Arc<Shared>);
 
-#[derive(Debug)]
 struct Shared {
     name: Arc<str>,
     shadow: AtomicBool,
     shadowed: AtomicU64,
     telemetry: Telemetry,
+    limiters: Mutex<Vec<Weak<dyn HasWaiters>>>,
 }
 
 impl Monitor {
-    /// The limiter's [name](Options::name).
+    /// The limiter's [name](crate::Options::name).
     pub fn name(&self) -> &str {
         &self.0.name
     }
 
-    /// Whether the limiter is in [shadow mode](Options::shadow).
+    /// Whether the limiter is in [shadow mode](crate::Options::shadow).
     #[inline]
     pub fn is_shadow(&self) -> bool {
         self.0.shadow.load(Relaxed)
     }
 
-    /// Turns shadow mode on or off.
+    /// Turns shadow mode on or off. Turning it on lets every waiter go.
     pub fn set_shadow(&self, shadow: bool) {
+        let was_shadow = self.is_shadow();
         self.0.shadow.store(shadow, Relaxed);
+        if shadow && !was_shadow {
+            let limiters = self.0.limiters.lock().clone();
+            limiters.iter().filter_map(Weak::upgrade).for_each(|it| it.wake_first_waiters());
+        }
     }
 
     /// How many requests shadow mode has let through that would have been refused.
@@ -53,74 +61,56 @@ impl Monitor {
         self.0.shadowed.load(Relaxed)
     }
 
-    fn new(options: &Options) -> Self {
+    pub(crate) fn new(name: Arc<str>, shadow: bool) -> Self {
         Self(Arc::new(Shared {
-            name: Arc::clone(&options.name),
-            shadow: AtomicBool::new(options.shadow),
+            name,
+            shadow: AtomicBool::new(shadow),
             shadowed: AtomicU64::new(0),
             telemetry: Telemetry::default(),
+            limiters: Mutex::new(Vec::new()),
         }))
     }
-}
 
-/// What the decisions of one limiter or table share, in memory or in another store.
-#[derive(Debug)]
-pub struct Context {
-    /// The limiter's time.
-    pub clock: crate::clock::SteadyClock,
-    /// The limiter's name and shadow mode.
-    pub monitor: Monitor,
-    /// The most callers that may wait for one limit or key.
-    pub max_waiters: usize,
-}
-
-impl Context {
-    /// The context that `options` describe.
-    pub fn new(options: &Options) -> Self {
-        let monitor = options.monitor.clone().unwrap_or_else(|| Monitor::new(options));
-        Self { clock: options.clock.clone(), monitor, max_waiters: options.max_waiters }
-    }
-
-    /// Counts a final decision, and returns it as the caller gets it: admitted, in shadow mode.
-    #[inline(always)]
-    pub fn report(&self, decision: Decision) -> Decision {
-        let decision = match decision {
-            Err(denied) if self.monitor.is_shadow() => {
-                self.monitor.0.shadowed.fetch_add(1, Relaxed);
-                Ok(overlook(denied))
-            }
-            other => other,
-        };
-        self.monitor.0.telemetry.decided(&self.monitor.0.name, &decision);
-        decision
+    pub(crate) fn watch(&self, limiter: Weak<dyn HasWaiters>) {
+        let mut limiters = self.0.limiters.lock();
+        if limiters.len() == limiters.capacity() {
+            limiters.retain(|limiter| limiter.strong_count() > 0);
+        }
+        limiters.push(limiter);
     }
 
     /// Counts a decision that shadow mode has already been applied to.
+    #[inline(always)]
     pub(crate) fn count(&self, decision: &Decision) {
-        if matches!(decision, Ok(Allowed { shadowed: Some(_), .. })) {
-            self.monitor.0.shadowed.fetch_add(1, Relaxed);
+        if decision.is_ok_and(|allowed| allowed.shadowed.is_some()) {
+            self.0.shadowed.fetch_add(1, Relaxed);
         }
-        self.monitor.0.telemetry.decided(&self.monitor.0.name, decision);
+        self.0.telemetry.decided(&self.0.name, decision);
     }
 
-    /// Records how long a caller was in the queue.
-    pub fn report_wait(&self, waited: Nanos) {
-        self.monitor.0.telemetry.waited(&self.monitor.0.name, waited);
+    pub(crate) fn count_wait(&self, waited: Nanos) {
+        self.0.telemetry.waited(&self.0.name, waited);
     }
 
+    /// A table has gained `change` keys, and holds `keys`.
     #[cfg(feature = "std")]
-    pub(crate) fn report_keys(&self, keys: usize) {
-        self.monitor.0.telemetry.resized(&self.monitor.0.name, keys);
+    #[inline]
+    pub(crate) fn count_keys(&self, change: isize, keys: usize) {
+        self.0.telemetry.resized(&self.0.name, change, keys);
     }
 }
 
-/// The admission that shadow mode gives in place of `denied`.
-#[inline]
-pub(crate) fn overlook(denied: Denied) -> Allowed {
-    let reset_after = denied.retry_after().map_or(Nanos::ZERO, |_| denied.wait);
-    Allowed {
-        shadowed: Some(denied.reason),
-        degraded: denied.degraded(),
-        ..Allowed::new(0, reset_after)
+/// A limiter or table that may have callers waiting.
+pub trait HasWaiters: Send + Sync {
+    /// Makes the first in each queue try again.
+    fn wake_first_waiters(&self);
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Monitor")
+            .field("name", &self.name())
+            .field("is_shadow", &self.is_shadow())
+            .finish_non_exhaustive()
     }
 }

@@ -24,6 +24,9 @@ pub struct Options {
     pub(crate) shadow: bool,
     pub(crate) monitor: Option<Monitor>,
     pub(crate) max_waiters: usize,
+    pub(crate) max_bytes: usize,
+    #[cfg(feature = "std")]
+    pub(crate) max_key_len: usize,
     #[cfg(feature = "std")]
     pub(crate) max_keys: usize,
     #[cfg(feature = "std")]
@@ -49,6 +52,9 @@ impl Options {
             shadow: false,
             monitor: None,
             max_waiters: 100_000,
+            max_bytes: (1u64 << 30).try_into().unwrap_or(usize::MAX),
+            #[cfg(feature = "std")]
+            max_key_len: 4_096,
             #[cfg(feature = "std")]
             max_keys: 16_000_000,
             #[cfg(feature = "std")]
@@ -77,6 +83,22 @@ impl Options {
     /// The most callers that may wait for one limit or key. The default is 100,000.
     pub fn max_waiters(self, max_waiters: usize) -> Self {
         Self { max_waiters, ..self }
+    }
+
+    /// The most memory that a limiter or table takes for its keys, states, plans and waiters. The
+    /// default is 1 GiB.
+    ///
+    /// New keys are refused from three quarters of it on. The rest is for the keys that are known.
+    pub fn max_bytes(self, max_bytes: usize) -> Self {
+        Self { max_bytes, ..self }
+    }
+
+    /// The longest key, in bytes, that a table takes. The default is 4,096.
+    ///
+    /// A key's length is what its `Hash` writes, which for text and bytes is their own.
+    #[cfg(feature = "std")]
+    pub fn max_key_len(self, max_key_len: usize) -> Self {
+        Self { max_key_len, ..self }
     }
 
     /// The most keys that a table holds. The default is 16 million.

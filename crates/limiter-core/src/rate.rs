@@ -66,14 +66,15 @@ impl Rate {
         estimate + u64::from(narrow - estimate * self.per_permit.get() >= self.per_permit.get())
     }
 
-    /// The same number of permits as `ticks` are at the rate `old`, rounded up.
+    /// The same number of permits as `ticks` are at the rate `old`, rounded down. That gives away
+    /// less than a nanosecond refills, where rounding up could undo all that a slow rate refills.
     pub fn same_permits(self, old: Self, ticks: Ticks) -> Ticks {
-        convert(ticks, old.permit_ticks(1), self.permit_ticks(1))
+        convert(ticks, old.permit_ticks(1), self.permit_ticks(1), Ticks::div_euclid)
     }
 
     /// The same time as `ticks` are at the rate `old`, rounded up.
     pub fn same_time(self, old: Self, ticks: Ticks) -> Ticks {
-        convert(ticks, old.time_ticks(Nanos::TICK), self.time_ticks(Nanos::TICK))
+        convert(ticks, old.time_ticks(Nanos::TICK), self.time_ticks(Nanos::TICK), Ticks::div_ceil)
     }
 }
 
@@ -84,7 +85,12 @@ fn divide_wide(ticks: Ticks, unit: NonZeroU64) -> u64 {
 }
 
 /// Whole units and the fraction are scaled apart, so that only a result too large can overflow.
-fn convert(ticks: Ticks, old_unit: Ticks, new_unit: Ticks) -> Ticks {
+fn convert(
+    ticks: Ticks,
+    old_unit: Ticks,
+    new_unit: Ticks,
+    divide: fn(Ticks, Ticks) -> Ticks,
+) -> Ticks {
     let (whole, fraction) = ticks.div_rem(&old_unit);
-    whole.saturating_mul(new_unit).saturating_add((fraction * new_unit).div_ceil(old_unit))
+    whole.saturating_mul(new_unit).saturating_add(divide(fraction * new_unit, old_unit))
 }

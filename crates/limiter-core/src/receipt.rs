@@ -1,8 +1,7 @@
 use core::fmt;
 
-use crate::Allowed;
-use crate::cell::Mark;
 use crate::claim::Part;
+use crate::{Allowed, Charge};
 
 /// Permits that were charged as an estimate. Settle it or cancel it, once; dropping it keeps the
 /// charge.
@@ -24,7 +23,7 @@ use crate::claim::Part;
 pub struct Receipt<const N: usize = 1> {
     parts: [Part; N],
     /// `None` once settled, and for a part that shadow mode let through uncharged.
-    marks: [Option<Mark>; N],
+    charges: [Option<Charge>; N],
     allowed: Allowed,
 }
 
@@ -36,8 +35,8 @@ impl Receipt {
 }
 
 impl<const N: usize> Receipt<N> {
-    pub(crate) fn new(parts: [Part; N], marks: [Option<Mark>; N], allowed: Allowed) -> Self {
-        Self { parts, marks, allowed }
+    pub(crate) fn new(parts: [Part; N], charges: [Option<Charge>; N], allowed: Allowed) -> Self {
+        Self { parts, charges, allowed }
     }
 
     /// The admission of the estimate.
@@ -51,9 +50,9 @@ impl<const N: usize> Receipt<N> {
     }
 
     pub(crate) fn close(&mut self, actual: [u64; N]) {
-        for ((part, mark), actual) in self.parts.iter().zip(&mut self.marks).zip(actual) {
-            if let Some(mark) = mark.take() {
-                part.cell.change(|slot| slot.settle(mark, part.cost, actual));
+        for ((part, charge), actual) in self.parts.iter().zip(&mut self.charges).zip(actual) {
+            if let Some(charge) = charge.take() {
+                part.cell.change(|slot| slot.settle(&charge, actual));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The one step that every store takes: check, then charge.
 
-use crate::monitor::Context;
+use crate::context::Context;
 use crate::{Algorithm, Allowed, Decision, Denied, Nanos, Reason};
 
 /// A request that is answered at once.
@@ -95,11 +95,14 @@ impl Request {
     }
 }
 
-/// Moves `state` to new settings. What has expired under the old ones stays expired.
-pub(crate) fn rescale<A: Algorithm>(new: &A, old: &A, state: &mut A::State, now: Nanos) {
-    if old.idle_at(state) <= now {
-        *state = new.fresh();
-    } else {
+/// Moves `state` to new settings, and says whether anything was left to move. What has expired under
+/// the old ones stays expired.
+pub(crate) fn rescale<A: Algorithm>(new: &A, old: &A, state: &mut A::State, now: Nanos) -> bool {
+    let is_live = old.forget_at(state) > now;
+    if is_live {
         new.rescale(old, state, now);
+    } else {
+        *state = new.fresh();
     }
+    is_live
 }

@@ -2,8 +2,10 @@
 
 #[cfg(all(feature = "std", not(limiter_loom)))]
 pub(crate) use parking_lot::{Mutex, MutexGuard};
+#[cfg(all(feature = "std", not(limiter_loom)))]
+pub(crate) use portable_atomic::AtomicUsize;
 #[cfg(not(limiter_loom))]
-pub(crate) use portable_atomic::{AtomicBool, AtomicU64, AtomicUsize};
+pub(crate) use portable_atomic::{AtomicBool, AtomicU64};
 #[cfg(not(feature = "std"))]
 pub(crate) use spin::{Mutex, MutexGuard};
 #[cfg(limiter_loom)]
@@ -47,6 +49,10 @@ mod modelled {
     impl<T> Mutex<T> {
         pub(crate) fn new(value: T) -> Self {
             Self(loom::sync::Mutex::new(value))
+        }
+
+        pub(crate) fn get_mut(&mut self) -> &mut T {
+            self.0.get_mut().expect("no model panics under a lock")
         }
 
         pub(crate) fn try_lock(&self) -> Option<loom::sync::MutexGuard<'_, T>> {

@@ -1,33 +1,40 @@
 //! Counters and events. With their features off this compiles to nothing. Keys never reach here.
 #![cfg_attr(not(any(feature = "metrics", feature = "tracing")), allow(unused_variables))]
 
+#[cfg(feature = "metrics")]
+use std::sync::{OnceLock, atomic::AtomicIsize, atomic::Ordering::Relaxed};
+
 use crate::{Decision, Nanos};
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Telemetry {
     /// Registered on first use, so that the recorder may be installed after the limiter is made.
     #[cfg(feature = "metrics")]
-    handles: std::sync::OnceLock<Handles>,
+    handles: OnceLock<Handles>,
+    #[cfg(feature = "metrics")]
+    keys: OnceLock<metrics::Gauge>,
+    #[cfg(feature = "metrics")]
+    unreported_keys: AtomicIsize,
 }
 
 #[cfg(feature = "metrics")]
-#[derive(Debug)]
 struct Handles {
     allowed: metrics::Counter,
     denied: metrics::Counter,
     shadowed: metrics::Counter,
     waits: metrics::Histogram,
-    keys: std::sync::OnceLock<metrics::Gauge>,
 }
 
 impl Telemetry {
     #[inline]
     pub(crate) fn decided(&self, limiter: &str, decision: &Decision) {
         #[cfg(feature = "metrics")]
-        match decision {
-            Ok(allowed) if allowed.shadowed.is_none() => self.handles(limiter).allowed.increment(1),
-            Ok(_) => self.handles(limiter).shadowed.increment(1),
-            Err(_) => self.handles(limiter).denied.increment(1),
+        if let Some(handles) = self.handles(limiter) {
+            match decision {
+                Ok(allowed) if allowed.shadowed.is_none() => handles.allowed.increment(1),
+                Ok(_) => handles.shadowed.increment(1),
+                Err(_) => handles.denied.increment(1),
+            }
         }
         #[cfg(feature = "tracing")]
         match decision {
@@ -45,26 +52,32 @@ impl Telemetry {
     pub(crate) fn waited(&self, limiter: &str, waited: Nanos) {
         let waited = core::time::Duration::from(waited);
         #[cfg(feature = "metrics")]
-        self.handles(limiter).waits.record(waited);
+        self.handles(limiter).inspect(|handles| handles.waits.record(waited));
         #[cfg(feature = "tracing")]
         tracing::debug!(limiter, ?waited, "waited");
     }
 
+    /// The gauge moves by `change`, because tables of one name share it.
     #[cfg(feature = "std")]
     #[inline]
-    pub(crate) fn resized(&self, limiter: &str, keys: usize) {
+    pub(crate) fn resized(&self, limiter: &str, change: isize, keys: usize) {
         #[cfg(feature = "metrics")]
         {
             let register = || metrics::gauge!("limiter_keys", "limiter" => limiter.to_owned());
-            self.handles(limiter).keys.get_or_init(register).set(keys as f64);
+            let unreported = self.unreported_keys.swap(0, Relaxed) + change;
+            match registered(&self.keys, register) {
+                Some(gauge) => gauge.increment(unreported as f64),
+                None => _ = self.unreported_keys.fetch_add(unreported, Relaxed),
+            }
         }
         #[cfg(feature = "tracing")]
         tracing::trace!(limiter, keys, "resized");
     }
 
     #[cfg(feature = "metrics")]
-    fn handles(&self, limiter: &str) -> &Handles {
-        self.handles.get_or_init(|| {
+    #[inline]
+    fn handles(&self, limiter: &str) -> Option<&Handles> {
+        registered(&self.handles, || {
             let decisions = |outcome: &'static str| {
                 let labels = [("limiter", limiter.to_owned()), ("outcome", outcome.to_owned())];
                 metrics::counter!("limiter_decisions_total", &labels)
@@ -74,8 +87,29 @@ impl Telemetry {
                 denied: decisions("denied"),
                 shadowed: decisions("shadowed"),
                 waits: metrics::histogram!("limiter_wait_seconds", "limiter" => limiter.to_owned()),
-                keys: std::sync::OnceLock::new(),
             }
         })
     }
+}
+
+/// The handles in `cell`, or `None` for a call that the recorder itself makes while registering.
+#[cfg(feature = "metrics")]
+#[inline]
+fn registered<T>(cell: &OnceLock<T>, register: impl FnOnce() -> T) -> Option<&T> {
+    thread_local!(static IS_REGISTERING: core::cell::Cell<bool> = const { core::cell::Cell::new(false) });
+
+    struct Registering;
+
+    impl Drop for Registering {
+        fn drop(&mut self) {
+            IS_REGISTERING.set(false);
+        }
+    }
+
+    cell.get().or_else(|| {
+        let _registering = (!IS_REGISTERING.replace(true)).then(|| Registering)?;
+        // Outside `get_or_init`, which is a lock.
+        let handles = register();
+        Some(cell.get_or_init(|| handles))
+    })
 }

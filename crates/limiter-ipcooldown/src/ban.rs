@@ -9,10 +9,18 @@ mod stored;
 
 const MAX_FAILURES: u64 = 1_000;
 
+/// An attempt that has been checked for this long is taken to have failed.
+const LONGEST_CHECK: Nanos = Nanos(30_000_000_000);
+
+/// The retry time while attempts are being checked: about as long as a password takes to hash.
+const A_MOMENT: Nanos = Nanos(250_000_000);
+
 /// After so many failures in a period, a ban. This is the rule of a [`Lockout`](crate::Lockout).
 ///
 /// Every attempt is charged as a failure when it starts, and the one that reaches the limit starts
 /// the ban. A success is a refund: it takes back that attempt, and any ban that it helped to start.
+/// So while one of those attempts is still being checked, others are refused as [`Reason::Busy`],
+/// and not told of a ban that may never be.
 ///
 /// ```
 /// use limiter_ipcooldown::BanRule;
@@ -36,6 +44,8 @@ pub struct BanRule {
 pub struct BanState {
     /// When each attempt that still counts began, oldest first.
     attempts: SmallVec<[Nanos; 5]>,
+    /// When each attempt that has an open receipt began.
+    being_checked: SmallVec<[Nanos; 2]>,
     /// Zero when these attempts have started no ban.
     banned_until: Nanos,
     bans_served: u32,
@@ -96,6 +106,7 @@ impl BanRule {
 
     /// Drops what no longer counts at `now`. A served ban wipes the attempts that caused it.
     fn catch_up(&self, state: &mut BanState, now: Nanos) {
+        state.being_checked.retain(|&mut at| now < at + LONGEST_CHECK);
         if now < state.banned_until {
             return;
         }
@@ -134,7 +145,13 @@ impl Algorithm for BanRule {
 
     fn check(&self, state: &BanState, now: Nanos, cost: u64) -> Decision {
         if now < state.banned_until {
-            return Err(Denied::new(Reason::Blocked, state.banned_until - now));
+            let may_succeed = |at: &Nanos| now < *at + LONGEST_CHECK && state.attempts.contains(at);
+            return Err(match state.banned_until - now {
+                ban if state.being_checked.iter().any(may_succeed) => {
+                    Denied::new(Reason::Busy, ban.min(A_MOMENT))
+                }
+                ban => Denied::new(Reason::Blocked, ban),
+            });
         }
         let mut after = state.clone();
         self.charge(&mut after, now, cost);
@@ -165,6 +182,26 @@ impl Algorithm for BanRule {
         if (state.attempts.len() as u64) < self.failures.permits() && own > 0 {
             state.banned_until = Nanos::ZERO;
         }
+    }
+
+    fn open_receipt(&self, state: &mut BanState, charge: &Charge) {
+        if charge.cost > 0 {
+            state.being_checked.push(charge.at);
+        }
+    }
+
+    fn close_receipt(&self, state: &mut BanState, charge: &Charge) {
+        let own = state.being_checked.iter().position(|&at| at == charge.at);
+        if let Some(own) = own.filter(|_| charge.cost > 0) {
+            state.being_checked.remove(own);
+        }
+    }
+
+    fn heap_bytes(&self, state: &BanState) -> usize {
+        let spilled =
+            |is_spilled, capacity| if is_spilled { capacity * size_of::<Nanos>() } else { 0 };
+        spilled(state.attempts.spilled(), state.attempts.capacity())
+            + spilled(state.being_checked.spilled(), state.being_checked.capacity())
     }
 
     fn rescale(&self, old: &Self, state: &mut BanState, now: Nanos) {

@@ -8,16 +8,14 @@
 
 mod ban;
 mod cooldown;
-mod embedded;
-mod key;
 mod lockout;
 mod networks;
 mod once;
+mod prefixes;
 
 pub use ban::{BanRule, BanState};
 pub use cooldown::IpCooldown;
-pub use embedded::client_address;
-pub use key::{IpKey, Prefixes};
 pub use limiter_core::*;
 pub use lockout::{Lockout, LoginAttempt};
 pub use networks::{IpFilter, Networks};
+pub use prefixes::Prefixes;

@@ -8,7 +8,8 @@ use crate::BanRule;
 /// Bans a key after too many failed logins. Clones share the table.
 ///
 /// An attempt counts from the moment that it starts, so guesses made in parallel cannot outrun the
-/// count.
+/// count. A login that finds the count taken up by attempts still being checked is refused as
+/// [`Reason::Busy`](limiter_core::Reason::Busy), to be tried again in a moment.
 ///
 /// ```
 /// use limiter_ipcooldown::{BanRule, Lockout, Reason};

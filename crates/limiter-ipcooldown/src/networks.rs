@@ -2,9 +2,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use limiter_core::backend::translated_ipv4;
 use limiter_core::{Allowed, ConfigError, Decision, Denied, Nanos, Reason};
-
-use crate::embedded::translated_ipv4;
 
 /// A set of addresses, given as CIDR blocks or single addresses. Cheap to clone.
 ///

@@ -2,7 +2,9 @@
 if letter == 'b' then
   local failures, period, first_ban, longest_ban, factor = unpack('<I8I8I8I8I8', head, 3)
   local memory = factor > 1 and longest_ban or 0
+  local LONGEST_CHECK = 30e6 -- an attempt that has been checked for this long has failed
   local at, attempts, banned_until, bans_served, bans_forgotten_at
+  local being_checked -- as `attempts`, for those that have an open receipt
 
   local function attempt(position) return (unpack('<I8', attempts, position)) end
   local function newest() return attempts ~= '' and attempt(#attempts - 7) or 0 end
@@ -16,10 +18,13 @@ if letter == 'b' then
 
   -- Drops what no longer counts. A served ban wipes the attempts that caused it.
   local function catch_up()
+    while being_checked ~= '' and unpack('<I8', being_checked) + LONGEST_CHECK <= at do
+      being_checked = being_checked:sub(9)
+    end
     if at < banned_until then return 0 end
     if banned_until > 0 then
       bans_served, bans_forgotten_at = bans_served + 1, banned_until + memory
-      attempts, banned_until = '', 0
+      attempts, being_checked, banned_until = '', '', 0
     end
     if at >= bans_forgotten_at then bans_served = 0 end
     local first = 1
@@ -28,16 +33,19 @@ if letter == 'b' then
     return failures
   end
 
-  local function load(x, y, tail, now)
-    if #tail % 8 ~= 0 or #tail > 8 * 1001 then error('BADVALUE') end
-    at, banned_until, bans_forgotten_at = now, x, y
+  local function load(x, y, tail, note, now)
+    at, banned_until, bans_forgotten_at, being_checked = now, x, y, note or ''
+    if #tail % 8 ~= 0 or #tail > 8 * 1001 or #being_checked % 8 ~= 0 then error('BADVALUE') end
     bans_served, attempts = tail ~= '' and unpack('<I8', tail) or 0, tail:sub(9)
     return catch_up()
   end
 
   local function view(granted, now)
-    return pack('<HI8I8I8I8I8I8I8', granted, now, at,
-      #attempts / 8, newest(), banned_until, bans_served, bans_forgotten_at)
+    -- Attempts leave in order, so if the last that is being checked no longer counts, none does.
+    local last_checked = being_checked ~= '' and unpack('<I8', being_checked, #being_checked - 7)
+    local may_succeed = last_checked and attempts ~= '' and last_checked >= attempt(1)
+    return pack('<HI8I8I8I8I8I8I8I8', granted, now, at,
+      #attempts / 8, newest(), banned_until, bans_served, bans_forgotten_at, may_succeed and 1 or 0)
   end
 
   local function save(cost)
@@ -47,11 +55,26 @@ if letter == 'b' then
     end
     local idle_at = banned_until > 0 and banned_until + memory
       or math.max(attempts ~= '' and newest() + period or 0, bans_forgotten_at)
-    return banned_until, bans_forgotten_at, pack('<I8', bans_served) .. attempts, idle_at
+    local note = being_checked ~= '' and being_checked or nil
+    return banned_until, bans_forgotten_at, pack('<I8', bans_served) .. attempts, note, idle_at
   end
 
   local function seldom()
     return {
+      open = function()
+        being_checked = being_checked .. pack('<I8', at)
+        return 0
+      end,
+
+      close = function(receipt)
+        for position = 1, receipt.cost > 0 and #being_checked or 0, 8 do
+          if unpack('<I8', being_checked, position) == receipt.at then
+            being_checked = being_checked:sub(1, position - 1) .. being_checked:sub(position + 8)
+            return
+          end
+        end
+      end,
+
       refund = function(amount, receipt)
         local last = #attempts - 7
         while last > 0 and attempt(last) > receipt.at do last = last - 8 end
@@ -63,10 +86,12 @@ if letter == 'b' then
         if kept < last and #attempts / 8 < failures then banned_until = 0 end
       end,
 
-      export = function() return attempts, banned_until, bans_served, bans_forgotten_at end,
+      export = function()
+        return attempts, being_checked, banned_until, bans_served, bans_forgotten_at
+      end,
 
       adopt = function(now, ...)
-        at, attempts, banned_until, bans_served, bans_forgotten_at = now, ...
+        at, attempts, being_checked, banned_until, bans_served, bans_forgotten_at = now, ...
         ban_if_due()
         return catch_up()
       end,

@@ -6,9 +6,12 @@ if letter == 's' then
   -- These keep one step short however long the log is.
   local MOST_TRIMMED, MOST_REWRITTEN = 64, 128
   local permits, span = unpack('<I8I8', head, 3)
-  local call, min = redis.call, math.min
+  local call, min, max = redis.call, math.min, math.max
   local key, at, total, used, newest_at
-  local expired -- how many entries no longer count but are still in the set
+  local kept -- `used`, and what only earlier settings with a longer span would count
+  local longer_permits, longer_span, longer_until
+  local deep_refunds
+  local expired, unwanted -- how many entries in the set no longer count, and can be removed
   local added, removed -- what `write` has to pass to ZADD and ZREM
 
   local function parse(member)
@@ -16,11 +19,30 @@ if letter == 's' then
     return unpack('<I8I8', member)
   end
 
+  local function stored(rank)
+    rank = string.format('%d', rank)
+    return parse(call('ZRANGE', key, rank, rank)[1])
+  end
+
   -- The time of the entry at `rank`, and the cost of all later ones.
   local function entry(rank)
-    rank = string.format('%d', rank)
-    local time, running_total = parse(call('ZRANGE', key, rank, rank)[1])
-    return time, (total - running_total) % WRAP
+    local time, running_total = stored(rank)
+    local later = (total - running_total) % WRAP
+    return time, deep_refunds and max(later - deep_refunds.after(time), 0) or later
+  end
+
+  -- The first rank from `low` on that has no more than `most` after it, or else `high`. It is
+  -- usually near the start, so the search widens from there.
+  local function first_with(most, low, high)
+    local step = 1
+    while step >= 1 do
+      if low + step <= high and select(2, entry(low + step - 1)) > most then
+        low, step = low + step, step * 2
+      else
+        step = step / 2
+      end
+    end
+    return low
   end
 
   local function add(time, running_total)
@@ -30,12 +52,26 @@ if letter == 's' then
 
   local function count_up_to(time) return call('ZCOUNT', key, '0', string.format('%d', time)) end
 
-  local function load(x, y, tail, now, _, name)
-    if #tail ~= 8 and (tail ~= '' or y > 0) then error('BADVALUE') end
+  local function load(x, y, tail, note, now, _, name)
+    if #tail ~= 8 and (tail ~= '' or y > 0) or note and #note < 24 then error('BADVALUE') end
     key, at, total, used, added, removed = name, now, x, y, {}, {}
+    longer_until, deep_refunds = 0, note and #note > 24 and deep_refunds_of(note:sub(25))
+    if note then longer_permits, longer_span, longer_until = unpack('<I8I8I8', note) end
+    if longer_until <= at then longer_permits, longer_span, longer_until = 0, 0, 0 end
+    if deep_refunds then deep_refunds.forget(at - max(span, longer_span)) end
+
     newest_at = tail ~= '' and unpack('<I8', tail) or nil
     expired = newest_at and count_up_to(at - span) or 0
     if expired > 0 then used = min(used, (select(2, entry(expired)))) end
+    kept, unwanted = used, expired
+    -- More than the longer quota's permits would only say again that it is used up.
+    if longer_span > span and expired > 0 then
+      unwanted = count_up_to(at - longer_span)
+      kept = max(used, min(y, longer_permits, unwanted > 0 and select(2, entry(unwanted)) or y))
+      if kept >= longer_permits then
+        unwanted = first_with(kept - 1, unwanted + 1, min(expired, unwanted + MOST_TRIMMED) + 1) - 1
+      end
+    end
     return permits - used
   end
 
@@ -45,13 +81,7 @@ if letter == 's' then
       -- The first entry that leaves room once it has gone. It is usually the oldest.
       pivot_at, after_pivot = entry(expired + 1)
       if after_pivot + unmet > permits then
-        local low, high = expired + 2, call('ZCARD', key) - 1
-        while low < high do
-          local middle = math.floor((low + high) / 2)
-          local _, later = entry(middle)
-          if later + unmet <= permits then high = middle else low = middle + 1 end
-        end
-        pivot_at, after_pivot = entry(low)
+        pivot_at, after_pivot = entry(first_with(permits - unmet, expired + 2, call('ZCARD', key) - 1))
       end
     end
     return pack('<HI8I8I8I8I8I8', granted, now, at,
@@ -59,43 +89,62 @@ if letter == 's' then
   end
 
   local function save(cost)
-    cost = min(cost, MOST_PERMITS - used)
+    cost = min(cost, MOST_PERMITS - kept)
     if cost > 0 then
       if newest_at == at then removed[1] = pack('<I8I8', at, total) end
-      total, used, newest_at = (total + cost) % WRAP, used + cost, at
+      total, used, kept, newest_at = (total + cost) % WRAP, used + cost, kept + cost, at
       add(at, total)
     end
+    local refunds, note = deep_refunds and deep_refunds.text() or '', nil
+    if longer_until > 0 or refunds ~= '' then
+      note = pack('<I8I8I8', longer_permits, longer_span, longer_until) .. refunds
+    end
     local tail = newest_at and pack('<I8', newest_at) or ''
-    return total, used, tail, used > 0 and newest_at + span or 0
+    return total, kept, tail, note, max(used > 0 and newest_at + span or 0, longer_until)
   end
 
   local function seldom()
     return {
       refund = function(amount, receipt)
         local rank = count_up_to(receipt.at)
-        if rank <= expired then return end
-        local time, later = entry(rank)
+        if rank <= unwanted then return end
+        local time, running_total = stored(rank)
         if time ~= receipt.at then return end
-        local cost = (rank > expired + 1 and select(2, entry(rank - 1)) or used) - later
-        amount = min(amount, cost, used - later)
+        -- The oldest entry that is kept may be kept only in part.
+        local whole_cost = rank > 1 and (running_total - select(2, stored(rank - 1))) % WRAP
+        local cost = kept - select(2, entry(rank))
+        if whole_cost then cost = min(cost, whole_cost - (deep_refunds and deep_refunds.at(time) or 0)) end
+        amount = min(amount, cost)
         if amount <= 0 then return end
-        used = used - amount
+        kept, used = kept - amount, rank > expired and used - amount or used
 
-        -- With too many totals to lower, the amount comes off the oldest usage. That expires sooner
-        -- than this entry does, so the log never counts less than is truly used.
-        if call('ZCARD', key) - rank > MOST_REWRITTEN then return end
+        -- With no room to note it, the amount comes off the oldest usage. That expires sooner than
+        -- this entry does, so the log never counts less than is truly used.
+        if call('ZCARD', key) - rank > MOST_REWRITTEN then
+          deep_refunds = deep_refunds or deep_refunds_of(pack('<I8', 0))
+          return deep_refunds.add(time, amount)
+        end
         removed = call('ZRANGE', key, string.format('%d', rank), '-1')
+        local is_spent = amount == cost and not (deep_refunds and deep_refunds.at(time) > 0)
         for index, member in ipairs(removed) do
-          local entry_at, running_total = parse(member)
-          if index > 1 or amount < cost then add(entry_at, running_total - amount) end
+          local entry_at, entry_total = parse(member)
+          if index > 1 or not is_spent then add(entry_at, entry_total - amount) end
         end
         total = (total - amount) % WRAP
-        if not added[1] then newest_at = rank > 1 and entry(rank - 1) or nil end
+        if not added[1] then newest_at = rank > 1 and stored(rank - 1) or nil end
       end,
 
-      export = function() return key, save(0) end,
+      export = function() return key, permits, span, used > 0 and newest_at + span or 0, save(0) end,
 
-      adopt = function(now, name, x, y, tail) return load(x, y, tail, now, now, name) end,
+      adopt = function(now, name, old_permits, old_span, old_idle_at, x, y, tail, note)
+        if old_span > span and old_idle_at > now then
+          note = note or pack('<I8I8I8', 0, 0, 0)
+          local most, longest, last = unpack('<I8I8I8', note)
+          most, longest, last = max(most, old_permits), max(longest, old_span), max(last, old_idle_at)
+          note = pack('<I8I8I8', most, longest, last) .. note:sub(25)
+        end
+        return load(x, y, tail, note, now, now, name)
+      end,
 
       -- The commands that only a long log needs, so that `connect` finds a missing permission.
       rehearse = function()
@@ -114,8 +163,8 @@ if letter == 's' then
       if old_record and old_record ~= record then removed[#removed + 1] = old_record end
       if removed[1] then call('ZREM', key, spread(removed)) end
       call('PEXPIRE', key, ttl)
-      if expired > 0 then
-        call('ZREMRANGEBYRANK', key, '1', string.format('%d', min(expired, MOST_TRIMMED)))
+      if unwanted > 0 then
+        call('ZREMRANGEBYRANK', key, '1', string.format('%d', min(unwanted, MOST_TRIMMED)))
       end
     end,
   }

@@ -2,19 +2,6 @@
 -- run of keys that take the same step. Returns the time and each step's reply as one string; if the
 -- server gave any step an error, then in an array with the first of those.
 
--- A `load` for states that were stored under `old_head`. Nothing in that can be trusted yet.
-local function converter(old_head, head, adopt)
-  local settings = { unpack('<' .. ('I8'):rep((#head - 2) / 8), old_head, 3) }
-  if old_head:sub(1, 2) ~= head:sub(1, 2) or settings[1] * settings[2] == 0
-    or math.max(spread(settings)) > MOST_PERMITS then error('BADVALUE') end
-  local load, _, _, seldom = rule_of(head:sub(2, 2), old_head)
-  local export = seldom().export
-  return function(x, y, tail, at, ...)
-    load(x, y, tail, at, ...)
-    return adopt(at, export())
-  end
-end
-
 -- Takes the steps that `replies` does not have yet.
 local function take_steps(replies, clock, grace, nonce, last_veto)
   local GUARD, TAKE, RESERVE, SETTLE, BLOCK, RESET, REHEARSE = 1, 2, 3, 4, 5, 6, 7
@@ -22,13 +9,13 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
   local keys, call, first = KEYS, redis.call, 1
   local loaded_head, layout, load, view, save, seldom, set
   local rules -- the others that this call has used, by head
-  local old_head, convert
   local ttl_millis, ttl = 0, nil
 
   for run = 2, #ARGV do
-    -- A head is the format's version, the algorithm's letter and its settings.
+    -- A head is how a record of format 1 begins: a 1, the algorithm's letter and its settings.
     local count, action, paced, times, first_guard, cost, as_of, starting_level, starting_age,
-      head, extra = unpack('<HBBHHI8I8I8I8Bc0', ARGV[run])
+      head, own_calendar, extra = unpack('<HBBHHI8I8I8I8Bc0Bc0', ARGV[run])
+    calendar = own_calendar
     if head ~= loaded_head then
       if loaded_head then
         rules = rules or {}
@@ -38,9 +25,9 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
         layout, load, view, save, seldom, set = spread(rules[head], 1, 6)
       else
         layout = string.format('<c%dI8I8I8B', #head)
-        load, view, save, seldom, set = rule_of(head:sub(2, 2), head)
+        load, view, save, seldom, set = rule_of(head:sub(2, 2), head, true)
       end
-      loaded_head, old_head = head, nil
+      loaded_head = head
     end
     if as_of == 0 or as_of > clock then as_of = clock end
     if as_of < clock - MAX_LATENESS then as_of = clock - MAX_LATENESS end
@@ -57,9 +44,9 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
 
       -- A key's time never goes back. Under a block, its state is as of the block's end: `at`.
       local now, at, is_changed, room, is_delayed = as_of, as_of, false
-      -- `epoch` tells this life of the key from one before a reset, and `revision` counts its
-      -- changes of settings. With `refunded`, they are what a receipt is checked against.
-      local blocked_until, epoch, revision, refunded = 0, 0, 0, 0
+      -- `epoch` tells this life of the key from one before a reset, and is what a receipt is checked
+      -- against. The two counts after it are for 0.1.0's receipts, which may share the key.
+      local blocked_until, epoch, revision, refunded, earlier = 0, 0, 0, 0, nil
       if record then
         if #record < #head + 25 then error('BADVALUE') end
         local stored_head, since, x, y, has_ledger, position = unpack(layout, record)
@@ -70,21 +57,33 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
           since, at = math.max(since, blocked_until), math.max(now, blocked_until)
         end
         if at > END_OF_TIME or x >= 2 ^ 53 or y >= 2 ^ 53 then error('BADVALUE') end
+        local note, is_whole
+        if stored_head ~= head and stored_head:byte() == 2 then
+          is_whole, note, earlier, position = pcall(unpack, '<I4c0I4c0', record, position)
+          if not is_whole or earlier ~= '' and (#earlier < 16 or not seldom().edges) then
+            error('BADVALUE')
+          end
+          stored_head, note = '\1' .. stored_head:sub(2), note ~= '' and note or nil
+          if earlier == '' then
+            earlier = nil
+          elseif unpack('<I8', earlier) <= at then
+            earlier, note = nil, nil
+          end
+        end
         local tail = position > #record and '' or record:sub(position)
         if stored_head == head then
-          room, is_delayed = load(x, y, tail, at, since, key)
+          room, is_delayed = load(x, y, tail, note, at, since, key)
         else
-          if stored_head ~= old_head then
-            convert, old_head = converter(stored_head, head, seldom().adopt), stored_head
-          end
-          room, is_delayed = convert(x, y, tail, at, since, key)
-          revision, is_changed = revision + 1, true
+          local has_lapsed
+          has_lapsed, earlier, room, is_delayed = changes_for(head).convert(
+            load, seldom(), stored_head, earlier, x, y, tail, note, at, since, key)
+          epoch, revision, is_changed = has_lapsed and 0 or epoch, revision + 1, true
         end
       else
-        room, is_delayed = load(starting_level, 0, '', at, clock - starting_age, key)
+        room, is_delayed = load(starting_level, 0, '', nil, at, clock - starting_age, key)
       end
 
-      local reply, charge = '\0\0', 0
+      local reply, charge, refund, receipt = '\0\0', 0, 0, nil
       if action <= RESERVE then
         local granted, unmet = times, nil
         if at > now or is_delayed and paced == 1 or room < 0 then room = 0 end
@@ -98,23 +97,19 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
         end
         reply, charge = view(granted, now, unmet), granted * cost
         if action == RESERVE then
+          local open = granted > 0 and seldom().open
           if epoch == 0 and granted > 0 then epoch = nonce + index end
-          reply = reply .. pack('<I8I8I8', epoch, revision, refunded)
+          reply = reply .. pack('<I8I8', granted > 0 and epoch or 0, open and open(cost) or 0)
         end
       elseif action == SETTLE then
-        local charged_at, estimate, its_epoch, its_revision, its_refunded, position =
-          unpack('<I8I8I8I8I8', ARGV[run], extra)
-        if cost > estimate then
-          charge = cost - estimate
-        elseif its_epoch == epoch and epoch > 0 then
-          seldom().refund(estimate - cost, {
-            at = charged_at,
-            cost = estimate,
-            view = { unpack('<I8I8I8I8I8', ARGV[run], position) },
-            changes_since = revision - its_revision,
-            refunded_since = (refunded - its_refunded) % 2 ^ 52,
-          })
-          refunded, is_changed = (refunded + estimate - cost) % 2 ^ 52, true
+        local charged_at, estimate, its_epoch, tag = unpack('<I8I8I8I8', ARGV[run], extra)
+        charge = math.max(cost - estimate, 0)
+        if its_epoch == epoch and epoch > 0 then
+          local rule = seldom()
+          refund, receipt = math.max(estimate - cost, 0), { at = charged_at, cost = estimate, tag = tag }
+          if refund > 0 then rule.refund(refund, receipt) end
+          if rule.close then rule.close(receipt) end
+          refunded, is_changed = (refunded + refund) % 2 ^ 52, true
         end
       elseif action == BLOCK and math.min(now + cost, END_OF_TIME) > at then
         blocked_until, is_changed = math.min(now + cost, END_OF_TIME), true
@@ -125,7 +120,16 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
       end
 
       if is_changed or charge > 0 then
-        local has_ledger, x, y, tail, ends = 0, save(charge)
+        local start, has_ledger, x, y, tail, note, ends = head, 0, save(charge)
+        -- Format 2 is written only for what format 1 cannot hold.
+        if note or earlier then
+          if earlier then
+            earlier = changes_for(head).update(earlier, at, charge, refund, receipt)
+            ends = math.max(ends, (unpack('<I8', earlier)))
+          end
+          note, earlier, start = note or '', earlier or '', '\2' .. head:sub(2)
+          tail = pack('<I4c0I4c0c0', #note, note, #earlier, earlier, tail)
+        end
         if epoch > 0 or blocked_until > now then
           has_ledger, ends = 1, math.max(ends, blocked_until)
           tail = pack('<I8I8I8I8', blocked_until, epoch, revision, refunded) .. tail
@@ -138,7 +142,7 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
           ttl_millis = life + life / 128
           ttl = string.format('%d', ttl_millis)
         end
-        local new_record = pack('<c0I8I8I8Bc0', head, now, x, y, has_ledger, tail)
+        local new_record = pack('<c0I8I8I8Bc0', start, now, x, y, has_ledger, tail)
         if set then set.write(new_record, ttl, record) else call('PSETEX', key, ttl, new_record) end
       end
       replies[index + 1] = reply
@@ -164,9 +168,14 @@ while #replies <= #KEYS do
   if passed then break end
   local message = type(problem) == 'table' and problem.err or tostring(problem)
   local is_bad_value = message:find('BADVALUE', 1, true) or message:find('WRONGTYPE', 1, true)
+  local calendar_wanted = message:match('CALENDAR (%d+)')
   failed = #replies
-  replies[failed + 1] = is_bad_value and '\255\255' or '\254\255'
-  if not is_bad_value then first_error = first_error or message end
+  if calendar_wanted then
+    replies[failed + 1] = pack('<HI8', 0xfffd, calendar_wanted + 0)
+  else
+    replies[failed + 1] = is_bad_value and '\255\255' or '\254\255'
+    if not is_bad_value then first_error = first_error or message end
+  end
 end
 local reply = table.concat(replies)
 return first_error and { reply, first_error } or reply

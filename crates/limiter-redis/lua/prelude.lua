@@ -31,15 +31,26 @@ local function divide(a, b, extra, divisor)
   return guess + (rest - remainder) / divisor, remainder
 end
 
--- The algorithms' files are joined into the body of `rule_of(letter, head)`. Each answers to its
--- letter, reads its settings from `head`, and returns functions that work on one key at a time:
+-- The running step's calendar: a time, and the ends of the next few windows after it.
+local calendar
+
+-- The algorithms' files are joined into the body of `rule_of(letter, head, is_enforced)`. Each
+-- answers to its letter, reads its settings from `head`, and returns functions that work on one key
+-- at a time. A state is `x`, `y` and `tail`, with a `note` if it needs more than format 1 holds.
 --
---   load(x, y, tail, at, since, key)  takes up a state stored at `since`, as it is at `at`, and
---                                     returns the permits that can be taken
---   view(granted, now, unmet)         the reply, from which the client works out its decisions;
---                                     `unmet` is the smallest total cost that is being refused
---   save(cost)                        charges `cost`, and returns x, y, tail and when it is idle
---   seldom()                          a table of refund(amount, receipt), hold(until), export()
---                                     and adopt(at, ...), which is `load` for what `export` gave
---                                     under other settings
---   set                               for a state that is not a string: read(key) and write(...)
+--   load(x, y, tail, note, at, since, key)
+--                              takes up a state stored at `since`, as it is at `at`, and returns the
+--                              permits that can be taken
+--   view(granted, now, unmet)  the reply, from which the client works out its decisions; `unmet` is
+--                              the smallest total cost that is being refused
+--   save(cost)                 charges `cost`, and returns x, y, tail, note and when they can go
+--   seldom()                   a table of the functions below
+--   set                        for a state that is not a string: read(key) and write(...)
+--
+--   open(cost)                 gives a receipt for what `save` is to charge, and returns its tag
+--   refund(amount, receipt)    where `receipt` has the `at`, `cost` and `tag` of its admission
+--   close(receipt)
+--   hold(until)
+--   export(), adopt(at, ...)   `adopt` is `load` for what `export` gave under other settings
+--
+-- A window has more, for earlier.lua. Any of `open`, `close` and `hold` may be missing.

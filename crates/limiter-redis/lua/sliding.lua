@@ -3,6 +3,7 @@
 if letter == 'w' then
   local pace, micros, permits, slots = unpack('<I8I8I8I8', head, 3)
   local at, slot, used, counts
+  local counts_from -- a note: admissions before this had expired under earlier settings
 
   local function start_of(number)
     local time, rest = divide(number, micros, 0, pace)
@@ -13,9 +14,9 @@ if letter == 'w' then
   local function expiry_of(number) return start_of(number + slots + 1) end
   local function newest() return unpack('<I8I8', counts, #counts - 15) end
 
-  local function load(x, _, tail, now)
-    if #tail % 16 ~= 0 or #tail > 16 * 1001 then error('BADVALUE') end
-    at, slot, used = now, slot_of(now), x
+  local function load(x, _, tail, note, now)
+    if #tail % 16 ~= 0 or #tail > 16 * 1001 or note and #note ~= 8 then error('BADVALUE') end
+    at, slot, used, counts_from = now, slot_of(now), x, note
     local first = 1
     while first < #tail do
       local number, count = unpack('<I8I8', tail, first)
@@ -39,56 +40,65 @@ if letter == 'w' then
       end
       pivot_at = start_of(number)
     end
-    return pack('<HI8I8I8I8I8I8I8', granted, now, at,
-      used, newest_at, pivot_at, after_pivot, expiry_of(slot))
+    return pack('<HI8I8I8I8I8I8', granted, now, at, used, newest_at, pivot_at, after_pivot)
   end
 
   local function save(cost)
     cost = math.min(cost, MOST_PERMITS - used)
-    if cost <= 0 then return used, 0, counts, used > 0 and expiry_of((newest())) or 0 end
+    if cost <= 0 then
+      return used, 0, counts, counts_from, used > 0 and expiry_of((newest())) or 0
+    end
     local older, count = counts, 0
     if used > 0 then
       local number, newest_count = newest()
       if number == slot then older, count = counts:sub(1, -17), newest_count end
     end
-    return used + cost, 0, older .. pack('<I8I8', slot, count + cost), expiry_of(slot)
+    return used + cost, 0, older .. pack('<I8I8', slot, count + cost), counts_from, expiry_of(slot)
   end
 
   local function seldom()
+    local function first_counted() return counts_from and unpack('<I8', counts_from) or 0 end
+
     return {
-      -- If the slots have been cut anew since, the admission can no longer be told from others.
+      -- An admission is in its own slot, unless it was refiled into a later one. Taking it from the
+      -- earliest that it can be in never makes anyone else's usage expire sooner.
       refund = function(amount, receipt)
-        -- After two changes of settings, the slot may have been emptied and filled again unseen.
-        if receipt.changes_since > 1 then return end
-        local charged = slot_of(receipt.at)
-        if expiry_of(charged) ~= receipt.view[5] then return end
-        for position = #counts - 15, 1, -16 do
-          local number, count = unpack('<I8I8', counts, position)
-          if number == charged then
-            local left = count > amount and pack('<I8I8', number, count - amount) or ''
-            counts = counts:sub(1, position - 1) .. left .. counts:sub(position + 16)
-            used = used - math.min(amount, count)
-          end
-          if number <= charged then return end
+        local charged, position = slot_of(receipt.at), #counts + 1
+        if receipt.at < first_counted() or charged + slots < slot then return end
+        while position > 1 and unpack('<I8', counts, position - 16) >= charged do
+          position = position - 16
         end
+        local before, left = counts:sub(1, position - 1), ''
+        while amount > 0 and position < #counts do
+          local number, count
+          number, count, position = unpack('<I8I8', counts, position)
+          if count > amount then left = pack('<I8I8', number, count - amount) end
+          used, amount = used - math.min(amount, count), amount - count
+        end
+        counts = before .. left .. counts:sub(position)
       end,
 
-      export = function() return used, counts, start_of, pace, micros end,
+      edges = head:sub(3, 18) .. head:sub(27),
+      resume = load,
+      expiry = function() return expiry_of(slot) end,
+      save_aside = save,
+      leave = function() return save(0) end,
+
+      export = function()
+        return used, counts, start_of, math.max(first_counted(), start_of(math.max(slot - slots, 0)))
+      end,
 
       -- Each count moves to the slot of the latest that its admissions can have been.
-      adopt = function(now, old_used, old_counts, old_start_of, old_pace, old_micros)
-        if pace == old_pace and micros == old_micros then
-          return load(old_used, 0, old_counts, now)
-        end
+      adopt = function(now, last_charge, old_used, old_counts, old_start_of, first_time)
         local moved, last, sum = {}, nil, 0
         for position = 1, #old_counts, 16 do
           local number, count = unpack('<I8I8', old_counts, position)
-          number = slot_of(math.min(old_start_of(number + 1) - 1, now))
+          number = slot_of(math.min(old_start_of(number + 1) - 1, last_charge))
           sum = number == last and sum + count or count
           moved[number == last and #moved or #moved + 1] = pack('<I8I8', number, sum)
           last = number
         end
-        return load(old_used, 0, table.concat(moved), now)
+        return load(old_used, 0, table.concat(moved), pack('<I8', first_time), now)
       end,
     }
   end

@@ -6,8 +6,9 @@ use limiter_bucket::{BucketState, LeakyBucket, TokenBucket};
 use limiter_core::backend::{Rate, Ticks};
 use limiter_core::{Algorithm, ConfigError, Nanos, Quota};
 use limiter_ipcooldown::{BanRule, BanState};
-use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
+use limiter_window::{FixedWindow, FixedWindowState, SlidingLog, SlidingWindow};
 use num_integer::Integer;
+use sha2::{Digest, Sha256};
 
 /// With debt of as much again, sums of these stay exact in Lua's doubles.
 const MAX_PERMITS: u64 = 1_000_000_000_000_000;
@@ -23,7 +24,7 @@ pub trait RedisAlgorithm: Algorithm + Scripted {}
 impl<A: Scripted> RedisAlgorithm for A {}
 
 /// What the script says of a state: enough to decide one request as the whole state would.
-pub(crate) type View = [u64; 5];
+pub(crate) type View = [u64; 6];
 
 /// The other half of a file in `lua/`. Unnameable outside the crate, which seals the trait above.
 pub trait Scripted: Algorithm {
@@ -33,6 +34,8 @@ pub trait Scripted: Algorithm {
     const VIEW_LEN: usize;
     /// Whether `n` requests are admitted just if `n` times the cost is.
     const ADDS_UP: bool = true;
+    /// Whether the script has to be told when a receipt ends, even if nothing changes by it.
+    const TRACKS_RECEIPTS: bool = false;
 
     /// The arguments of the algorithm's Lua function.
     fn settings(&self) -> Result<Vec<u64>, ConfigError>;
@@ -40,9 +43,9 @@ pub trait Scripted: Algorithm {
     /// The state that `view` describes at `at`.
     fn restore(&self, view: View, at: Nanos) -> Self::State;
 
-    /// When the key is as good as new.
-    fn restored_idle_at(&self, state: &Self::State, _view: View) -> Nanos {
-        self.idle_at(state)
+    /// When the window that holds `time` closes, if the script needs a calendar to know.
+    fn calendar_edge_after(&self, _time: Nanos) -> Option<Nanos> {
+        None
     }
 
     /// Roughly the most server time that one decision takes, with a bucket's as 1.
@@ -91,7 +94,7 @@ fn replay<A: Algorithm>(algorithm: &A, charges: &[(u64, u64)]) -> A::State {
 
 /// A sliding limit's usage in two lumps: what has to expire before the request fits, and the rest.
 fn two_lumps<A: Algorithm>(algorithm: &A, view: View) -> A::State {
-    let [used, newest_at, pivot_at, after_pivot, _] = view;
+    let [used, newest_at, pivot_at, after_pivot, ..] = view;
     replay(algorithm, &[(pivot_at, used.saturating_sub(after_pivot)), (newest_at, after_pivot)])
 }
 
@@ -99,7 +102,8 @@ macro_rules! scripted_bucket {
     ($bucket:ty, $letter:literal, $size:literal) => {
         impl Scripted for $bucket {
             const LETTER: u8 = $letter;
-            const VIEW_LEN: usize = 3;
+            const VIEW_LEN: usize = 2;
+            const TRACKS_RECEIPTS: bool = true;
 
             fn settings(&self) -> Result<Vec<u64>, ConfigError> {
                 let (permits, period) = permits_and_period(self.quota())?;
@@ -118,11 +122,6 @@ macro_rules! scripted_bucket {
 
             fn restore(&self, [whole, part, ..]: View, at: Nanos) -> BucketState {
                 bucket_at(self.quota(), whole, part, at)
-            }
-
-            fn restored_idle_at(&self, state: &BucketState, view: View) -> Nanos {
-                let [_, _, shelved_until, ..] = view;
-                self.idle_at(state).max(from_micros(shelved_until))
             }
         }
     };
@@ -143,22 +142,30 @@ fn bucket_at(quota: Quota, whole: u64, part: u64, at: Nanos) -> BucketState {
 
 impl Scripted for FixedWindow {
     const LETTER: u8 = b'f';
-    const VIEW_LEN: usize = 3;
+    const VIEW_LEN: usize = 2;
 
     fn settings(&self) -> Result<Vec<u64>, ConfigError> {
-        let (permits, period) = permits_and_period(self.quota())?;
-        let (margin, is_aligned) = self.stored_settings();
-        Ok(vec![permits, period, micros("margin", margin)?, is_aligned.into()])
+        let ((permits, period), edges) = (permits_and_period(self.quota())?, self.stored_edges());
+        // The script only has to tell one calendar from another.
+        let alignment = edges.own_calendar.map_or(edges.is_aligned.into(), |calendar| {
+            let digest = Sha256::digest(calendar);
+            2 + digest[..6].iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+        });
+        Ok(vec![permits, period, micros("margin", edges.margin)?, alignment])
     }
 
-    fn restore(&self, [opened, used, ..]: View, _at: Nanos) -> Self::State {
-        replay(self, &[(opened, used)])
+    fn restore(&self, [closes_at, used, ..]: View, _at: Nanos) -> FixedWindowState {
+        FixedWindowState::stored(from_micros(closes_at), used)
+    }
+
+    fn calendar_edge_after(&self, time: Nanos) -> Option<Nanos> {
+        self.calendar_closing_time(time)
     }
 }
 
 impl Scripted for SlidingWindow {
     const LETTER: u8 = b'w';
-    const VIEW_LEN: usize = 5;
+    const VIEW_LEN: usize = 4;
 
     fn settings(&self) -> Result<Vec<u64>, ConfigError> {
         let (permits, period) = permits_and_period(self.quota())?;
@@ -200,8 +207,9 @@ impl Scripted for SlidingLog {
 
 impl Scripted for BanRule {
     const LETTER: u8 = b'b';
-    const VIEW_LEN: usize = 5;
+    const VIEW_LEN: usize = 6;
     const ADDS_UP: bool = false;
+    const TRACKS_RECEIPTS: bool = true;
 
     fn settings(&self) -> Result<Vec<u64>, ConfigError> {
         let (failures, period) = permits_and_period(self.quota())?;
@@ -210,11 +218,12 @@ impl Scripted for BanRule {
         Ok(vec![failures, period, first, longest, factor.into()])
     }
 
-    fn restore(&self, view: View, _at: Nanos) -> BanState {
-        let [attempts, _, _, served, _] = view;
-        let [_, latest, banned_until, _, forgotten_at] = view.map(from_micros);
+    fn restore(&self, view: View, at: Nanos) -> BanState {
+        let [attempts, _, _, served, _, may_succeed] = view;
+        let [_, latest, banned_until, _, forgotten_at, _] = view.map(from_micros);
         let served = served.try_into().unwrap_or(u32::MAX);
-        BanState::stored(attempts, latest, banned_until, served, forgotten_at)
+        let being_checked = (may_succeed > 0 && banned_until > at).then_some(at);
+        BanState::stored(attempts, latest, banned_until, served, forgotten_at, being_checked)
     }
 
     fn effort(&self) -> usize {

@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use crc16::{State, XMODEM};
 use limiter_core::ConfigError;
-use limiter_ipcooldown::{IpKey, client_address};
+use limiter_core::backend::client_address;
+use limiter_ipcooldown::IpKey;
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 

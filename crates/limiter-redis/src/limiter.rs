@@ -81,7 +81,9 @@ impl<A: RedisAlgorithm> RedisLimiter<A> {
             fallback: on_outage.fallback(algorithm, local),
             store,
         };
-        Ok(Self { shared: Arc::new(shared), algorithm: PhantomData })
+        let shared = Arc::new(shared);
+        shared.context.wake_on_shadow(Arc::downgrade(&shared));
+        Ok(Self { shared, algorithm: PhantomData })
     }
 
     /// Takes one of `key`'s permits if it is there now.

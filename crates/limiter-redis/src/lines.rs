@@ -6,12 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use limiter_core::Nanos;
+use limiter_core::backend::{Context, WAITER_BYTES};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::key::StoredKey;
 
 const RECENT: usize = 32;
+/// Its future holds a whole call to Redis, and it may have a line to itself.
+const BYTES_A_WAITER: usize = 6 * WAITER_BYTES;
 /// How far back the script charges a waiter.
 const MAX_LATENESS: Nanos = Nanos(10_000_000);
 
@@ -74,10 +77,13 @@ impl Lines {
         waiter.is_none_or(|waiter| first < waiter.number).then_some(line.head)
     }
 
-    /// Puts `waiter` in line, unless `most` others are. It may be there already.
-    pub(crate) fn join(&self, key: &StoredKey, waiter: &Waiter, most: usize) -> bool {
+    /// Puts `waiter` in line, if there is room. It may be there already.
+    pub(crate) fn join(&self, key: &StoredKey, waiter: &Waiter, context: &Context) -> bool {
         self.edit(key, |line| {
-            if !line.waiters.contains_key(&waiter.number) && line.waiters.len() < most {
+            if !line.waiters.contains_key(&waiter.number)
+                && context.has_room_for_waiter(line.waiters.len())
+            {
+                context.budget.resize(0, BYTES_A_WAITER);
                 line.waiters.insert(waiter.number, Arc::clone(&waiter.signal));
                 self.waiting.fetch_add(1, Relaxed);
             }
@@ -85,9 +91,10 @@ impl Lines {
         })
     }
 
-    pub(crate) fn leave(&self, key: &StoredKey, waiter: &Waiter) {
+    pub(crate) fn leave(&self, key: &StoredKey, waiter: &Waiter, context: &Context) {
         self.edit(key, |line| {
             if line.waiters.remove(&waiter.number).is_some() {
+                context.budget.resize(BYTES_A_WAITER, 0);
                 self.waiting.fetch_sub(1, Relaxed);
                 if line.waiters.first_key_value().is_some_and(|(&next, _)| next > waiter.number) {
                     line.wake_head();
@@ -121,6 +128,16 @@ impl Lines {
 
     pub(crate) fn disturb_all(&self) {
         self.by_key.lock().values().for_each(Line::wake_head);
+    }
+
+    /// A waiter for several limits keeps its place in one that has gone into shadow mode, so those
+    /// behind it are woken too.
+    pub(crate) fn wake_all(&self) {
+        let by_key = self.by_key.lock();
+        let signals: Vec<_> =
+            by_key.values().flat_map(|line| line.waiters.values().cloned()).collect();
+        drop(by_key);
+        signals.iter().for_each(|signal| signal.notify_one());
     }
 
     pub(crate) fn count_receipts(&self, key: &StoredKey, change: isize) {

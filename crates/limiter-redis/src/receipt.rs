@@ -27,11 +27,24 @@ pub(crate) enum Hold {
 /// A mark that its key's line knows of, so that waiters hope for a refund.
 pub(crate) struct Open {
     subject: Subject,
-    mark: Box<Mark>,
+    /// `None` once it is settled.
+    mark: Option<Box<Mark>>,
+}
+
+impl Open {
+    fn settle(&mut self, actual: Option<u64>) -> Confirmation {
+        let Some(mark) = self.mark.take() else { return Confirmation::default() };
+        let actual = actual.unwrap_or(mark.cost);
+        if actual == mark.cost && (mark.cost == 0 || !self.subject.rule().tracks_receipts) {
+            return Confirmation::default();
+        }
+        self.subject.change(Action::Settle { mark, actual })
+    }
 }
 
 impl Drop for Open {
     fn drop(&mut self) {
+        drop(self.settle(None));
         self.subject.limit.lines.count_receipts(&self.subject.key, -1);
     }
 }
@@ -39,7 +52,7 @@ impl Drop for Open {
 impl Hold {
     pub(crate) fn in_redis(subject: &Subject, mark: Box<Mark>) -> Self {
         subject.limit.lines.count_receipts(&subject.key, 1);
-        Self::InRedis(Open { subject: subject.clone(), mark })
+        Self::InRedis(Open { subject: subject.clone(), mark: Some(mark) })
     }
 
     /// Takes back the charge of a claim that another of its parts refused. If the refund is lost
@@ -54,10 +67,7 @@ impl Hold {
 
     fn settle(self, actual: u64) -> Confirmation {
         match self {
-            Self::InRedis(open) if actual == open.mark.cost => Confirmation::default(),
-            Self::InRedis(open) => {
-                open.subject.change(Action::Settle { mark: open.mark.clone(), actual })
-            }
+            Self::InRedis(mut open) => open.settle(Some(actual)),
             Self::InMemory(receipt, subject) => {
                 receipt.settle(actual);
                 subject.limit.lines.disturb(&subject.key);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use limiter_core::{Denied, Nanos};
+use limiter_core::{Denied, Nanos, Reason};
 use parking_lot::Mutex;
 
 use crate::key::StoredKey;
@@ -79,7 +79,10 @@ impl Refusals {
         verdict: &Verdict,
         now: Nanos,
     ) {
-        let Err(denied) = verdict.decision else { return };
+        // Logins that are being checked may end at any moment.
+        let Some(denied) = verdict.decision.err().filter(|it| it.reason() != Reason::Busy) else {
+            return;
+        };
         // When a block ends, the reason changes.
         let lasts = if verdict.block > Nanos::ZERO { verdict.block } else { wait_of(denied) };
         let good_until = asked.at + lasts.min(self.lifetime);

@@ -11,7 +11,11 @@ use crate::RedisAlgorithm;
 use crate::algorithm::from_micros;
 use crate::script::{Demand, Reading};
 
-const FORMAT_VERSION: u8 = 1;
+/// The format of a record that holds nothing but a plain state.
+const PLAIN_FORMAT: u8 = 1;
+
+/// How far the server's clock may be behind what is thought, before it has to ask for a calendar.
+const CLOCK_SLACK: Nanos = Nanos(3_600_000_000_000);
 
 /// Settings that Redis can run, with the algorithm's type hidden so that one call can mix them.
 pub(crate) struct Rule {
@@ -22,6 +26,7 @@ pub(crate) struct Rule {
     pub(crate) view_len: usize,
     pub(crate) effort: usize,
     pub(crate) adds_up: bool,
+    pub(crate) tracks_receipts: bool,
     algorithm: Box<dyn Replay>,
 }
 
@@ -29,13 +34,15 @@ impl Rule {
     pub(crate) fn new<A: RedisAlgorithm>(algorithm: A) -> Result<Arc<Self>, ConfigError> {
         let settings = algorithm.settings()?.into_iter().flat_map(u64::to_le_bytes);
         Ok(Arc::new(Self {
-            head: [FORMAT_VERSION, A::LETTER].into_iter().chain(settings).collect(),
+            head: [PLAIN_FORMAT, A::LETTER].into_iter().chain(settings).collect(),
             quota: algorithm.quota(),
             max_cost: algorithm.max_cost(),
             view_len: A::VIEW_LEN,
             effort: algorithm.effort(),
             adds_up: A::ADDS_UP,
-            algorithm: Box::new(algorithm),
+            tracks_receipts: A::TRACKS_RECEIPTS,
+            // The server's clock is the only one that counts.
+            algorithm: Box::new(algorithm.with_wall_clock(None)),
         }))
     }
 
@@ -46,6 +53,15 @@ impl Rule {
 
     pub(crate) fn is(&self, other: &Self) -> bool {
         std::ptr::eq(self, other) || self.head == other.head
+    }
+
+    /// If windows follow a calendar: a time over a period before `time`, and the next four edges.
+    pub(crate) fn calendar(&self, time: Nanos) -> Option<[Nanos; 5]> {
+        let mut edges = [time - self.quota.period_nanos() - CLOCK_SLACK; 5];
+        for index in 1..edges.len() {
+            edges[index] = self.algorithm.next_edge(edges[index - 1])?;
+        }
+        Some(edges)
     }
 
     /// Passes `each` the decisions of `times` equal requests, of which the script granted the first
@@ -62,6 +78,8 @@ impl Rule {
 }
 
 trait Replay: Any + Send + Sync {
+    fn next_edge(&self, time: Nanos) -> Option<Nanos>;
+
     fn replay(
         &self,
         reading: &Reading,
@@ -72,6 +90,10 @@ trait Replay: Any + Send + Sync {
 }
 
 impl<A: RedisAlgorithm> Replay for A {
+    fn next_edge(&self, time: Nanos) -> Option<Nanos> {
+        self.calendar_edge_after(time)
+    }
+
     fn replay(
         &self,
         reading: &Reading,
@@ -85,7 +107,7 @@ impl<A: RedisAlgorithm> Replay for A {
         for turn in 0..times {
             let decision = if demand.cost == 0 {
                 let remaining = self.check(&state, at, 0).map_or(0, |ok| ok.remaining());
-                let reset_after = block + (self.restored_idle_at(&state, reading.view) - at);
+                let reset_after = block + (self.idle_at(&state) - at);
                 Ok(Allowed::new(if block == Nanos::ZERO { remaining } else { 0 }, reset_after))
             } else {
                 behind_block(block, check(self, &state, at, demand))

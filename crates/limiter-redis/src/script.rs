@@ -4,7 +4,6 @@ use std::sync::{Arc, LazyLock};
 
 use limiter_core::{Decision, Nanos};
 
-use crate::algorithm::View;
 use crate::key::StoredKey;
 use crate::rule::Rule;
 
@@ -12,17 +11,20 @@ mod call;
 mod reply;
 
 pub(crate) use call::{Call, Moment};
-pub(crate) use reply::{Reading, Reply};
+pub(crate) use reply::{Failure, Reading, Reply};
 
 const SOURCE: &str = concat!(
     include_str!("../lua/prelude.lua"),
-    "local function rule_of(letter, head)\n",
+    include_str!("../lua/layers.lua"),
+    include_str!("../lua/deep_refunds.lua"),
+    "local function rule_of(letter, head, is_enforced)\n",
     include_str!("../lua/bucket.lua"),
     include_str!("../lua/fixed.lua"),
     include_str!("../lua/sliding.lua"),
     include_str!("../lua/log.lua"),
     include_str!("../lua/ban.lua"),
     "end\n",
+    include_str!("../lua/earlier.lua"),
     include_str!("../lua/main.lua"),
 );
 
@@ -35,6 +37,8 @@ pub(crate) struct Step {
     pub(crate) rule: Arc<Rule>,
     pub(crate) start: Start,
     pub(crate) action: Action,
+    /// The time that the script has asked for a calendar of. Until then, it is sent that of now.
+    pub(crate) calendar_at: Option<Nanos>,
 }
 
 /// What an unused key has used: the part of a bucket that its starting level leaves empty.
@@ -94,8 +98,10 @@ impl Demand {
 pub(crate) struct Mark {
     pub(crate) at: u64,
     pub(crate) cost: u64,
-    pub(crate) ledger: [u64; 3],
-    pub(crate) view: View,
+    /// The life of the key that was charged.
+    pub(crate) epoch: u64,
+    /// Whatever else the algorithm finds the admission by.
+    pub(crate) tag: u64,
 }
 
 /// What came of a step that decides.
@@ -122,7 +128,9 @@ impl Step {
     }
 
     fn is_like(&self, other: &Self) -> bool {
-        self.action == other.action && self.start == other.start && self.rule.is(&other.rule)
+        (&self.action, self.start, self.calendar_at)
+            == (&other.action, other.start, other.calendar_at)
+            && self.rule.is(&other.rule)
     }
 
     /// Roughly the most server time that this takes, with a bucket's decision as 1.

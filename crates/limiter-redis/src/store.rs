@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arc_swap::ArcSwap;
 use futures_util::future::BoxFuture;
 use limiter_core::backend::SteadyClock;
-use limiter_core::{Options, Outage};
+use limiter_core::{Nanos, Options, Outage};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::runtime::Handle;
@@ -42,6 +44,8 @@ pub(crate) struct Store {
     pub(crate) clock: SteadyClock,
     pub(crate) refusals: Refusals,
     pub(crate) runtime: Handle,
+    /// The nanoseconds by which the server's clock is ahead of `clock`, once that has mattered.
+    server_lead: AtomicI64,
     target: Target,
     /// In the order of their slots. Outside a Cluster there is one.
     routes: ArcSwap<Vec<(Shard, Arc<Node>)>>,
@@ -94,6 +98,7 @@ impl Store {
             refusals: Refusals::new(options.remember_refusals),
             options,
             runtime,
+            server_lead: AtomicI64::new(0),
             target,
             routes: ArcSwap::default(),
             nodes: Mutex::default(),
@@ -177,7 +182,13 @@ impl Store {
 
     fn moment(&self) -> Moment {
         let injected = self.options.manual_clock.as_ref().map(|clock| clock.now());
-        Moment { local: self.clock.now(), injected }
+        let local = self.clock.now();
+        let server = Nanos(local.0.saturating_add_signed(self.server_lead.load(Relaxed)));
+        Moment { local, server, injected }
+    }
+
+    fn note_server_time(&self, time: Nanos) {
+        self.server_lead.store(time.0.wrapping_sub(self.clock.now().0) as i64, Relaxed);
     }
 
     fn node(&self, address: &str) -> Arc<Node> {

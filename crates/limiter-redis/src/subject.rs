@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use limiter_core::backend::Context;
+use limiter_core::backend::{Context, HasWaiters};
 use limiter_core::{Allowed, Decision, Denied, Nanos, Outage, Reason, Receipt};
 use smallvec::smallvec;
 
@@ -27,6 +27,12 @@ pub(crate) struct Shared {
     pub(crate) start: Option<(Start, Nanos)>,
 }
 
+impl HasWaiters for Shared {
+    fn wake_first_waiters(&self) {
+        self.lines.wake_all();
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Subject {
     pub(crate) limit: Arc<Shared>,
@@ -44,7 +50,8 @@ impl Subject {
 
     pub(crate) fn step(&self, rule: Arc<Rule>, action: Action) -> Step {
         let start = self.limit.start.filter(|&(_, ends)| self.limit.store.clock.now() < ends);
-        Step { key: self.key.clone(), rule, start: start.unwrap_or_default().0, action }
+        let start = start.unwrap_or_default().0;
+        Step { key: self.key.clone(), rule, start, action, calendar_at: None }
     }
 
     /// Takes or peeks, behind any waiters. This is the path of most decisions; a claim takes the

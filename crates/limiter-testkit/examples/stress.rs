@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use limiter_testkit::floods::{self, Heap};
 use limiter_testkit::histories::{self, Time};
-use limiter_testkit::{for_each_kind, sequences};
+use limiter_testkit::{alternation, for_each_kind, sequences};
 use limiters::*;
 
 #[global_allocator]
@@ -14,7 +14,7 @@ static HEAP: Heap = Heap::new(std::alloc::System, usize::MAX);
 
 type Check = (&'static str, fn() -> String);
 
-const CHECKS: [Check; 8] = [
+const CHECKS: [Check; 10] = [
     ("240,000 sequences of mixed operations", || {
         for_each_kind!(sequences::check, 1_000..41_000);
         "every promise held".into()
@@ -34,6 +34,31 @@ const CHECKS: [Check; 8] = [
     ("10 million addresses, then a quiet hour", || {
         format!("{:.1} bytes a key, all returned", floods::memory_returns(&HEAP, 10_000_000))
     }),
+    ("long names, spent logs, plans and waiters against the default 1 GiB", || {
+        let mebibytes = floods::bytes(&HEAP, None).map(|bytes| bytes >> 20);
+        format!("{mebibytes:?} MiB")
+    }),
+    ("25,000 pairs of settings in turn", || {
+        fn check<A: Algorithm>(settings: fn(&mut fastrand::Rng) -> A) {
+            let clock = ManualClock::new();
+            let unused = |first| -> alternation::Take<A> {
+                let table = Keyed::<u8, A>::with_options(
+                    first,
+                    Options::with_clock(clock.clone()).max_keys(1),
+                );
+                Box::new(move |it| {
+                    table.key_with(&0, it.clone()).is_ok_and(|key| key.try_acquire().is_ok())
+                })
+            };
+            alternation::check(settings, &clock, unused, 1_000..6_000);
+        }
+        check(alternation::token_bucket);
+        check(alternation::leaky_bucket);
+        check(alternation::fixed_window);
+        check(alternation::sliding_window);
+        check(alternation::sliding_log);
+        "between the stricter and the sum".into()
+    }),
     ("100,000 waiters", || {
         floods::waiters(&HEAP, 100_000);
         "served in order".into()
@@ -46,7 +71,10 @@ const CHECKS: [Check; 8] = [
 ];
 
 fn main() -> ExitCode {
-    let passed = CHECKS.into_iter().filter(|&(name, check)| {
+    // An argument picks the checks whose names contain it.
+    let wanted = std::env::args().nth(1).unwrap_or_default();
+    let checks = Vec::from_iter(CHECKS.into_iter().filter(|(name, _)| name.contains(&wanted)));
+    let passed = checks.iter().filter(|&&(name, check)| {
         let start = Instant::now();
         let outcome = catch_unwind(AssertUnwindSafe(check));
         match &outcome {
@@ -56,8 +84,8 @@ fn main() -> ExitCode {
         outcome.is_ok()
     });
     let passed = passed.count();
-    println!("{passed} passed, {} failed", CHECKS.len() - passed);
-    if passed == CHECKS.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    println!("{passed} passed, {} failed", checks.len() - passed);
+    if passed == checks.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 #[tokio::main]

@@ -3,6 +3,7 @@ use std::time::Duration;
 use limiter_core::Quota;
 
 use crate::Kind;
+use crate::model::YEAR;
 
 /// How far back a waiter may be charged.
 pub(crate) const LATENESS: Duration = Duration::from_millis(10);
@@ -27,6 +28,9 @@ pub(crate) fn assert_within_bound(kind: Kind, quota: Quota, history: &[Admitted]
             let span = (admitted.latest - start).as_nanos();
             let most = match kind {
                 Kind::TokenBucket | Kind::LeakyBucket => permits + permits * span / period,
+                Kind::AlignedWindow if period == YEAR => {
+                    permits * (span.div_ceil(YEAR / 1_461 * 1_460) + 1)
+                }
                 Kind::FixedWindow | Kind::AlignedWindow => permits * (span.div_ceil(period) + 1),
                 Kind::SlidingWindow | Kind::SlidingLog => permits * (span / period + 1),
             };

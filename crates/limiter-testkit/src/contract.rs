@@ -220,7 +220,7 @@ pub fn agrees_with_a_naive_model(kind: Kind, make: Make<'_>) {
             let ahead = if kind == Kind::LeakyBucket { model.time_to_drain(now) } else { 0 };
             let delay = ahead.next_multiple_of(subject.tick().as_nanos());
             let expected =
-                model.available(now).checked_sub(cost).map(|remaining| (remaining, delay));
+                model.available(now).start().checked_sub(cost).map(|remaining| (remaining, delay));
             let decision = subject.try_acquire_n(cost).ok();
             assert_eq!(
                 decision.map(|ok| (ok.remaining(), ok.delay().as_nanos())),

@@ -2,11 +2,13 @@
 
 use std::alloc::System;
 use std::net::Ipv4Addr;
+use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 use cap::Cap;
 use limiter_bucket::TokenBucket;
 use limiter_ipcooldown::*;
+use limiter_window::SlidingLog;
 
 use crate::Task;
 
@@ -30,7 +32,8 @@ pub fn addresses(heap: &Heap, addresses: u32, ceiling: u32) -> (Duration, usize)
         Options::with_clock(clock.clone()).max_keys(ceiling as usize),
     )
     .expect("a period");
-    let visit = |n: u32| ips.try_visit(Ipv4Addr::from_bits(n).into());
+    // Scattered, since one network may not fill the table.
+    let visit = |n: u32| ips.try_visit(Ipv4Addr::from_bits(n.wrapping_mul(0x9e37_79b1)).into());
     let empty = heap.allocated();
     heap.set_limit(empty + 64 * ceiling as usize + NOISE).expect("the cap is above what is in use");
 
@@ -96,6 +99,63 @@ pub fn waiters(heap: &Heap, count: usize) {
         );
     }
     assert!(heap.allocated() < before + NOISE, "the queue's memory did not return");
+}
+
+/// Long names, logs that are filled, plans and waiters each try to take several times `max_bytes`,
+/// which `None` leaves at its default. The heap is capped just above it. Returns the most bytes that
+/// each took.
+pub fn bytes(heap: &Heap, max_bytes: Option<usize>) -> [usize; 4] {
+    let ceiling = max_bytes.unwrap_or(1 << 30);
+    let under_cap = |flood: &dyn Fn(Options, &ManualClock) -> usize| {
+        let (clock, before) = (ManualClock::paused(), heap.allocated());
+        let options = Options::with_clock(clock.clone());
+        heap.set_limit(before + ceiling + ceiling / 16).expect("the cap is above what is in use");
+        let most = flood(max_bytes.map_or(options.clone(), |it| options.max_bytes(it)), &clock);
+        heap.set_limit(usize::MAX).expect("no cap");
+        most - before
+    };
+    let reason = |denied: Denied| denied.reason();
+
+    let long_names = under_cap(&|options, _| {
+        let rule = BanRule::new(Quota::per_hour(nonzero!(2u32)), Duration::from_secs(900));
+        let logins = Lockout::<String>::with_options(rule.expect("a rule"), options);
+        let attempt = |n: usize| logins.attempt(&format!("{n:04000}")).map(drop).map_err(reason);
+        let refused = (0..ceiling / 1_000).filter_map(|n| attempt(n).err());
+        assert!(refused.inspect(|&it| assert_eq!(it, Reason::TableFull)).count() > ceiling / 2_000);
+        assert_eq!([0, 0].map(attempt), [Ok(()), Err(Reason::Blocked)]);
+        heap.allocated()
+    });
+    let spent_logs = under_cap(&|options, clock| {
+        let daily = SlidingLog::new(Quota::per_day(nonzero!(1_000u32)));
+        let (table, keys) = (Keyed::<usize, _>::with_options(daily, options), ceiling / 8_000);
+        for round in 0..=1_000 {
+            assert!((0..keys).all(|key| table.try_acquire(&key).is_ok() == (round < 1_000)));
+            clock.advance(Duration::from_secs(1));
+        }
+        heap.allocated()
+    });
+    let plans = under_cap(&|options, _| {
+        let table = Keyed::<usize, _>::with_options(hourly(), options);
+        let take = |key| table.key_with(&key, hourly())?.try_acquire();
+        assert!((0..ceiling / 200).filter(|&key| take(key).is_ok()).count() > ceiling / 1_000);
+        assert_eq!(take(0).map_err(reason), Err(Reason::Limited));
+        heap.allocated()
+    });
+    let waiters = under_cap(&|options, _| {
+        let table = Keyed::<usize, _>::with_options(hourly(), options);
+        let wait = |key: usize| {
+            let limiter = table.key(&(key % 200)).expect("the key is known");
+            let mut waiter = Box::pin(async move { limiter.acquire_async().await });
+            let is_waiting =
+                waiter.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending();
+            is_waiting.then_some(waiter)
+        };
+        let mut waiting = Vec::with_capacity(ceiling / 300);
+        waiting.extend((0..ceiling / 100).filter_map(wait));
+        assert!(waiting.len() > ceiling / 500);
+        heap.allocated()
+    });
+    [long_names, spent_logs, plans, waiters]
 }
 
 /// `count` tables on real time get a key that outlives them, and are dropped.

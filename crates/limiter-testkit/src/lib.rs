@@ -1,6 +1,7 @@
 //! What the workspace's tests share: the contract suite, naive models, and the checks that tests run
 //! small and `cargo xtask stress` runs large. Each check panics on a violation.
 
+pub mod alternation;
 mod bound;
 pub mod contract;
 pub mod floods;

@@ -25,8 +25,8 @@ const QUOTAS: [&str; 10] = [
 /// Runs one sequence for each seed. The oracle checks, all along, that:
 ///
 /// - what is charged and not refunded stays within the algorithm's bound;
-/// - nothing is refused that a naive model would admit even without the refunds;
-/// - retry times are exact, and a new quota gives no fresh burst;
+/// - what remains is what a naive model has, no more and no less, through refunds and new quotas;
+/// - retry times are exact;
 /// - waiters are served in order, never during a block, and none is left behind.
 pub fn check<A: Algorithm>(kind: Kind, new: fn(Quota) -> A, seeds: Range<u64>) {
     for seed in seeds {
@@ -35,6 +35,19 @@ pub fn check<A: Algorithm>(kind: Kind, new: fn(Quota) -> A, seeds: Range<u64>) {
         }));
         assert!(run.is_ok(), "{kind:?} broke a promise with seed {seed}");
     }
+}
+
+struct Reserved {
+    receipt: Receipt,
+    cost: u64,
+    record: Record,
+}
+
+/// Where an admission is in the history and in the model, if it is still there.
+#[derive(Clone, Copy)]
+struct Record {
+    in_history: Option<usize>,
+    in_model: Option<usize>,
 }
 
 struct Run<A: Algorithm> {
@@ -51,10 +64,13 @@ struct Run<A: Algorithm> {
     blocked_until: Duration,
     /// Since the last reset or new quota.
     history: Vec<Admitted>,
-    /// Every charge and no refund. `None` once something has happened that it does not model.
+    /// `None` once something has happened that it does not model.
     model: Option<Model>,
-    /// Each with its place in `history`, if it is still there.
-    receipts: Vec<(Receipt, u64, Option<usize>)>,
+    /// Whether a waiter may have been charged before the time that the model has for it.
+    has_backdated: bool,
+    /// Half of the runs have no waiters and no blocks, so that their model lasts, and more changes.
+    is_plain: bool,
+    receipts: Vec<Reserved>,
     waiters: Vec<(Task<Result<Receipt, Denied>>, u64)>,
 }
 
@@ -66,6 +82,8 @@ impl<A: Algorithm> Run<A> {
             one: Limiter::with_clock(new(quota), clock.clone()),
             table: (seed % 2 == 1).then(|| Keyed::with_clock(new(quota), clock.clone())),
             model: Some(Model::new(kind, quota)),
+            has_backdated: false,
+            is_plain: seed % 4 < 2,
             now: Duration::ZERO,
             blocked_until: Duration::ZERO,
             history: Vec::new(),
@@ -100,6 +118,8 @@ impl<A: Algorithm> Run<A> {
             match self.random.u8(..100) {
                 0..20 => self.try_acquire(),
                 20..36 => self.reserve(),
+                36..44 if self.is_plain => self.reserve(),
+                44..48 | 94..96 if self.is_plain => self.reconfigure(),
                 36..48 => self.wait(),
                 48..52 if !self.waiters.is_empty() => {
                     drop(self.waiters.remove(self.random.usize(..self.waiters.len())))
@@ -116,9 +136,20 @@ impl<A: Algorithm> Run<A> {
                 _ => {}
             }
             self.serve_waiters();
+            self.compare_with_model();
         }
         self.end_history();
         self.drain();
+    }
+
+    fn compare_with_model(&self) {
+        let Some(model) = self.model.as_ref().filter(|_| self.waiters.is_empty()) else { return };
+        let (remaining, expected) = (self.remaining(), model.available(self.now.as_nanos()));
+        assert!(remaining >= *expected.start(), "too few: {remaining}, not {expected:?}");
+        assert!(
+            remaining <= *expected.end() || self.has_backdated,
+            "too many: {remaining}, not {expected:?}"
+        );
     }
 
     fn random_cost(&mut self) -> u64 {
@@ -156,15 +187,15 @@ impl<A: Algorithm> Run<A> {
         self.clock.set(self.now);
     }
 
-    fn record(&mut self, cost: u64, lateness: Duration) -> usize {
+    fn record(&mut self, cost: u64, lateness: Duration) -> Record {
         assert!(self.now >= self.blocked_until, "admitted during a block");
         self.history.push(Admitted {
             earliest: self.now.saturating_sub(lateness),
             latest: self.now,
             permits: cost.into(),
         });
-        self.model.iter_mut().for_each(|model| model.admit(self.now.as_nanos(), cost));
-        self.history.len() - 1
+        let in_model = self.model.as_mut().map(|model| model.admit(self.now.as_nanos(), cost));
+        Record { in_history: Some(self.history.len() - 1), in_model }
     }
 
     fn try_acquire(&mut self) {
@@ -178,10 +209,7 @@ impl<A: Algorithm> Run<A> {
         if !self.waiters.is_empty() {
             return;
         }
-        assert!(
-            self.model.as_ref().is_none_or(|model| model.available(self.now.as_nanos()) < cost),
-            "too few"
-        );
+        assert!(self.remaining() < cost, "refused what remains");
         if let Some(wait) = denied
             .retry_after()
             .filter(|&wait| wait < 9 * self.quota.period() && self.random.bool())
@@ -197,8 +225,8 @@ impl<A: Algorithm> Run<A> {
     fn reserve(&mut self) {
         let cost = self.random_cost();
         if let Ok(receipt) = self.limiter().claim(cost).try_reserve() {
-            let entry = self.record(cost, Duration::ZERO);
-            self.receipts.push((receipt, cost, Some(entry)));
+            let record = self.record(cost, Duration::ZERO);
+            self.receipts.push(Reserved { receipt, cost, record });
         }
     }
 
@@ -227,24 +255,21 @@ impl<A: Algorithm> Run<A> {
                 }
                 Some(Ok(receipt)) => {
                     assert!(self.waiters.is_empty(), "served out of order");
-                    self.forget_window_edges();
-                    let entry = self.record(cost, LATENESS);
-                    self.receipts.push((receipt, cost, Some(entry)));
+                    // A backdated charge can move where a fixed window opens, unseen by the model.
+                    self.model.take_if(|_| self.kind == Kind::FixedWindow);
+                    self.has_backdated = true;
+                    let record = self.record(cost, LATENESS);
+                    self.receipts.push(Reserved { receipt, cost, record });
                 }
             }
         }
-    }
-
-    /// A refund or a backdated charge can move where a fixed window opens, unseen by the model.
-    fn forget_window_edges(&mut self) {
-        self.model.take_if(|_| self.kind == Kind::FixedWindow);
     }
 
     fn settle(&mut self) {
         if self.receipts.is_empty() {
             return;
         }
-        let (receipt, estimate, entry) =
+        let Reserved { receipt, cost: estimate, record } =
             self.receipts.swap_remove(self.random.usize(..self.receipts.len()));
         let actual = match self.random.u8(..40) {
             0 => self.random_cost().saturating_add(estimate),
@@ -252,11 +277,19 @@ impl<A: Algorithm> Run<A> {
             _ => self.random.u64(..=estimate),
         };
         receipt.settle(actual);
-        self.forget_window_edges();
-        self.model.take_if(|_| actual > estimate);
-        entry
-            .into_iter()
-            .for_each(|entry| self.history[entry].permits = actual.min(estimate).into());
+        // Debt stops growing somewhere.
+        self.model
+            .take_if(|_| actual > estimate && actual.max(self.quota.permits()) > u64::MAX / 1_000);
+        match (&mut self.model, record.in_model) {
+            (Some(model), _) if actual > estimate => {
+                _ = model.admit(self.now.as_nanos(), actual - estimate)
+            }
+            (Some(model), Some(number)) => model.refund(number, estimate - actual),
+            _ => {}
+        }
+        if let Some(index) = record.in_history {
+            self.history[index].permits = actual.min(estimate).into();
+        }
     }
 
     fn block(&mut self) {
@@ -270,30 +303,33 @@ impl<A: Algorithm> Run<A> {
         self.table.as_ref().map_or_else(|| self.one.reset(), |table| table.reset(&0));
         (self.blocked_until, self.model) =
             (Duration::ZERO, Some(Model::new(self.kind, self.quota)));
+        self.has_backdated = false;
+        self.receipts.iter_mut().for_each(|reserved| reserved.record.in_model = None);
     }
 
     fn reconfigure(&mut self) {
         self.end_history();
-        let is_plain = self.waiters.is_empty() && self.now >= self.blocked_until;
-        // A bucket's count of what remains is rounded down.
-        let used = (self.quota.permits() - self.remaining()).saturating_sub(1);
-        (self.quota, self.model) = (random_quota(&mut self.random), None);
+        let (permits, period, other) =
+            (self.quota.permits(), self.quota.period(), random_quota(&mut self.random));
+        let (permits, period) = match self.random.u8(..6) {
+            0 | 1 => (permits.saturating_add(self.random.u64(1..=permits)), period),
+            2 => (permits.div_ceil(2), period),
+            3 if period < Duration::from_secs(3_600) => (permits, period * 3),
+            _ => (other.permits(), other.period()),
+        };
+        self.quota = Quota::new(permits, period).expect("neither is zero");
+        self.model =
+            self.model.take().and_then(|model| model.change(self.now.as_nanos(), self.quota));
         let algorithm = (self.new)(self.quota);
         match &self.table {
             Some(table) => table.reconfigure(algorithm),
             None => self.one.reconfigure(algorithm),
         }
-        // A sliding limit rightly forgets what is older than a shorter period.
-        let forgets = matches!(self.kind, Kind::SlidingLog | Kind::SlidingWindow);
-        assert!(
-            !is_plain || forgets || self.remaining() <= self.quota.permits().saturating_sub(used),
-            "a fresh burst"
-        );
     }
 
     fn end_history(&mut self) {
         assert_within_bound(self.kind, self.quota, &std::mem::take(&mut self.history));
-        self.receipts.iter_mut().for_each(|(_, _, entry)| *entry = None);
+        self.receipts.iter_mut().for_each(|reserved| reserved.record.in_history = None);
     }
 
     /// Every waiter is served without anything but time, and then the key goes.

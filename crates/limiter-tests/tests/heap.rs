@@ -19,6 +19,7 @@ fn memory_is_small_bounded_and_returned() {
     an_address_takes_two_words();
     keys_are_small_again_after_handles_changes_and_expiry();
     floods::addresses(&HEAP, 200_000, 2_000);
+    floods::bytes(&HEAP, Some(2 << 20));
     floods::waiters(&HEAP, 5_000);
     floods::tables(&HEAP, 1_000);
 }

@@ -1,6 +1,6 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use http::HeaderValue;
 use limiter_ipcooldown::IpKey;
@@ -101,7 +101,18 @@ impl From<IpAddr> for ClientKey {
 impl Hash for ClientKey {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.as_bytes().hash(hasher);
+        // An address hashes as one, so that a table can tell its network.
+        match *self.as_bytes() {
+            [kind, a, b, c, d] if kind == Kind::Address as u8 => {
+                IpKey::from(Ipv4Addr::new(a, b, c, d)).hash(hasher);
+            }
+            [kind, ref network @ ..] if kind == Kind::Address as u8 => {
+                let mut octets = [0; 16];
+                octets[..8].copy_from_slice(network);
+                IpKey::from(Ipv6Addr::from(octets)).hash(hasher);
+            }
+            _ => self.as_bytes().hash(hasher),
+        }
     }
 }
 

@@ -39,7 +39,7 @@ impl Protocol {
 
     pub(crate) fn refuse(self, denied: Denied, label: Label) -> Response<Bytes> {
         let (status, wait) = match denied.reason() {
-            Reason::TooLarge => (RESOURCE_EXHAUSTED, None),
+            Reason::TooLarge | Reason::KeyTooLong => (RESOURCE_EXHAUSTED, None),
             Reason::Forbidden => (PERMISSION_DENIED, None),
             // The client did nothing wrong.
             Reason::TableFull | Reason::Unavailable => {

@@ -1,10 +1,19 @@
 use core::time::Duration;
 
+use limiter_core::backend::WallClock;
 use limiter_core::{Algorithm, Allowed, Charge, ConfigError, Decision, Denied, Nanos, Quota};
 
+use crate::Weekday;
+use crate::calendar::{Calendar, Length};
+use crate::earlier::Earlier;
 use crate::margin::checked_margin;
 
+mod edges;
 mod stored;
+mod window;
+
+use edges::Edges;
+use window::Window;
 
 /// Counts within a window, and starts again when the window closes.
 ///
@@ -25,28 +34,111 @@ mod stored;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FixedWindow {
     quota: Quota,
-    margin: Nanos,
-    aligned: bool,
+    edges: Edges,
 }
 
 /// What a [`FixedWindow`] remembers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FixedWindowState {
-    closes_at: Nanos,
-    used: u64,
+    window: Window,
+    earlier: Earlier<Edges, Window>,
 }
 
 impl FixedWindow {
     /// Windows of `quota`'s period.
     pub fn new(quota: Quota) -> Self {
-        Self { quota, margin: Nanos::ZERO, aligned: false }
+        Self { quota, edges: Edges::new(quota.period_nanos()) }
     }
 
-    /// Opens windows at multiples of the period since the Unix epoch: on the minute, on the hour,
-    /// or at midnight UTC.
+    /// Opens windows by the clock and the calendar, in UTC: on the minute, on the hour, at midnight,
+    /// on Monday, on the 1st of the month, or on 1 January.
+    ///
+    /// Windows of several units, such as 3 months, are counted from the start of 1970.
     #[must_use]
     pub fn aligned(self) -> Self {
-        Self { aligned: true, ..self }
+        // Days in UTC are all of one length, and need no calendar.
+        let length = Length::of(self.edges.period).filter(|it| !matches!(it, Length::Days(_)));
+        let calendar = self.edges.calendar.or(length.map(|length| Calendar { length, zone: None }));
+        Self { edges: Edges { is_aligned: true, calendar, ..self.edges }, ..self }
+    }
+
+    /// Aligns windows of days or longer to midnight in the time zone `name`, such as `Asia/Tokyo`.
+    /// A day is then 23 or 25 hours long when the clocks change. Shorter windows are just
+    /// [aligned](Self::aligned).
+    ///
+    /// ```
+    /// use limiter_window::{FixedWindow, Limiter, ManualClock};
+    ///
+    /// let daily = FixedWindow::new("1000/day".parse()?).zone("Asia/Tokyo")?;
+    /// let limiter = Limiter::with_clock(daily, ManualClock::new()); // 09:00 in Tokyo
+    /// assert_eq!(limiter.try_acquire()?.reset_after().as_secs(), 15 * 3600);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there is no such zone, or the period is over a day and no whole number of them.
+    #[cfg(feature = "zones")]
+    pub fn zone(self, name: &str) -> Result<Self, ConfigError> {
+        let zone = Some(crate::zone::find(name)?).filter(|zone| zone.iana_name() != Some("UTC"));
+        let length = self.edges.calendar.map(|it| it.length).or(Length::of(self.edges.period));
+        if length.is_none() && self.edges.period > crate::calendar::DAY {
+            return Err(self.unsuited("zone", "whole days, weeks, months or years"));
+        }
+        let length = length.filter(|length| zone.is_some() || !matches!(length, Length::Days(_)));
+        Ok(self.with_calendar(length.map(|length| Calendar { length, zone })))
+    }
+
+    /// Aligns windows of months to start on `day` of the month, as a billing cycle does. In a month
+    /// that is too short for that, they start on its last day.
+    ///
+    /// ```
+    /// use limiter_window::{FixedWindow, Limiter, ManualClock};
+    ///
+    /// let cycle = FixedWindow::new("1000/month".parse()?).starting_on_day(15)?;
+    /// let limiter = Limiter::with_clock(cycle, ManualClock::new()); // 1 January
+    /// assert_eq!(limiter.try_acquire()?.reset_after().as_secs(), 14 * 86_400);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `day` is outside 1 to 31, or the period is not in months or years.
+    pub fn starting_on_day(self, day: u8) -> Result<Self, ConfigError> {
+        if !(1..=31).contains(&day) {
+            return Err(ConfigError::new("starting day", day, "1 to 31"));
+        }
+        let Some(Calendar { length: Length::Months { count, .. }, zone }) =
+            self.aligned().edges.calendar
+        else {
+            return Err(self.unsuited("starting day", "months or years"));
+        };
+        let length = Length::Months { count, first_day: day as i8 };
+        Ok(self.with_calendar(Some(Calendar { length, zone })))
+    }
+
+    /// Aligns windows of weeks to start on `day`.
+    ///
+    /// ```
+    /// use limiter_window::{FixedWindow, Limiter, ManualClock, Weekday};
+    ///
+    /// let weekly = FixedWindow::new("100/week".parse()?).starting_on(Weekday::Sunday)?;
+    /// let limiter = Limiter::with_clock(weekly, ManualClock::new()); // a Thursday
+    /// assert_eq!(limiter.try_acquire()?.reset_after().as_secs(), 3 * 86_400);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the period is not in weeks.
+    pub fn starting_on(self, day: Weekday) -> Result<Self, ConfigError> {
+        let Some(Calendar { length: Length::Weeks { count, .. }, zone }) =
+            self.aligned().edges.calendar
+        else {
+            return Err(self.unsuited("starting weekday", "weeks"));
+        };
+        let length = Length::Weeks { count, first_day: day };
+        Ok(self.with_calendar(Some(Calendar { length, zone })))
     }
 
     /// Keeps within an upstream's window although requests take up to `margin` to reach it.
@@ -58,30 +150,21 @@ impl FixedWindow {
     ///
     /// If `margin` is not less than the period.
     pub fn margin(self, margin: Duration) -> Result<Self, ConfigError> {
-        Ok(Self { margin: checked_margin(margin, self.quota)?, ..self })
+        let margin = checked_margin(margin, self.quota)?;
+        Ok(Self { edges: Edges { margin, ..self.edges }, ..self })
     }
 
-    /// How long a window outlasts its period, because the upstream's may have opened late.
-    #[inline]
-    fn overhang(&self) -> Nanos {
-        if self.aligned { Nanos::ZERO } else { self.margin }
+    fn with_calendar(self, calendar: Option<Calendar>) -> Self {
+        Self { edges: Edges { is_aligned: true, calendar, ..self.edges }, ..self }
     }
 
-    #[inline]
-    fn closing_time(&self, opened: Nanos) -> Nanos {
-        let period = self.quota.period_nanos();
-        let start = if self.aligned { opened - Nanos(opened.0 % period.0) } else { opened };
-        start + period + self.overhang()
-    }
-
-    /// The open window, or the one that an admission would open.
-    #[inline]
-    fn window(&self, state: &FixedWindowState, now: Nanos) -> FixedWindowState {
-        if now < state.closes_at {
-            *state
-        } else {
-            FixedWindowState { closes_at: self.closing_time(now), used: 0 }
-        }
+    fn unsuited(&self, setting: &'static str, units: &str) -> ConfigError {
+        let period = self.quota.period();
+        ConfigError::new(
+            setting,
+            format_args!("for a period of {period:?}"),
+            format_args!("a period in {units}"),
+        )
     }
 
     /// A packed state is its closing time above this many bits of count.
@@ -107,10 +190,10 @@ impl Algorithm for FixedWindow {
 
     #[inline]
     fn check(&self, state: &FixedWindowState, now: Nanos, cost: u64) -> Decision {
-        let window = self.window(state, now);
-        let time_left = window.closes_at - now;
+        let window = state.window.at(&self.edges, now);
+        let time_left = self.edges.time_of(window.closes_at) - now;
         match self.quota.permits().saturating_sub(window.used).checked_sub(cost) {
-            Some(remaining) if time_left > self.margin + self.overhang() => {
+            Some(remaining) if time_left > self.edges.margin + self.edges.overhang() => {
                 Ok(Allowed::new(remaining, time_left))
             }
             _ => Err(Denied::limited(time_left)),
@@ -119,44 +202,78 @@ impl Algorithm for FixedWindow {
 
     #[inline]
     fn charge(&self, state: &mut FixedWindowState, now: Nanos, cost: u64) {
-        *state = self.window(state, now);
-        state.used = state.used.saturating_add(cost);
+        state.window = state.window.at(&self.edges, now);
+        state.window.used = state.window.used.saturating_add(cost);
+        state.earlier.charge(now, |edges, window| {
+            if edges.reopens_when_left() || window.is_open(edges, now) {
+                *window = window.at(edges, now);
+                window.used = window.used.saturating_add(cost);
+            }
+        });
     }
 
     #[inline]
     fn idle_at(&self, state: &FixedWindowState) -> Nanos {
-        state.closes_at
+        state.window.idle_at(&self.edges)
+    }
+
+    #[inline]
+    fn forget_at(&self, state: &FixedWindowState) -> Nanos {
+        self.idle_at(state).max(state.earlier.until())
     }
 
     fn refund(&self, state: &mut FixedWindowState, now: Nanos, charge: &Charge, amount: u64) {
-        let is_open = now < charge.at + charge.reset_after;
-        // A shorter period may have closed the window early.
-        let is_same = state.closes_at <= self.closing_time(charge.at) && !charge.may_have_lapsed();
-        if is_open && is_same {
-            state.used = state.used.saturating_sub(amount);
-            if state.used == 0 {
-                *state = self.fresh();
-            }
-        }
+        state.window.refund(&self.edges, now, charge, amount);
+        state.earlier.each().for_each(|(edges, window)| window.refund(edges, now, charge, amount));
     }
 
     fn rescale(&self, old: &Self, state: &mut FixedWindowState, now: Nanos) {
-        // An aligned window does not know when in its period it was used: it may have been just now.
-        let opened = state.closes_at - old.overhang() - old.quota.period_nanos();
-        let closes_at = self.closing_time(if old.aligned || self.aligned { now } else { opened });
-        state.closes_at =
-            if closes_at > now { closes_at } else { state.closes_at.min(self.closing_time(now)) };
+        let (new, old) = (&self.edges, &old.edges);
+        if new == old {
+            return;
+        }
+        let (left, last_charge) = (state.window.left(old, now), state.earlier.last_charge(now));
+        let until = left.idle_at(old).max(new.time_of(new.closing_time(now)));
+        let window = state.earlier.exchange((*old, left), |edges| edges == new, now, until);
+        state.window = match window.unwrap_or_else(|| left.moved(old, new, now)) {
+            window if window.is_open(new, now) => window,
+            _ => Window::unused_since(now.max(last_charge + Nanos::TICK)),
+        };
+    }
+
+    #[inline]
+    fn heap_bytes(&self, state: &FixedWindowState) -> usize {
+        state.earlier.heap_bytes(|_| 0)
+    }
+
+    fn with_wall_clock(self, wall_clock: Option<&'static WallClock>) -> Self {
+        Self { edges: self.edges.with_wall_clock(wall_clock), ..self }
     }
 
     #[inline]
     fn pack(&self, state: &FixedWindowState, base: Nanos) -> Option<u64> {
-        let (bits, time) = (self.count_bits(), (state.closes_at - base).0);
-        (state.used >> bits == 0 && time <= u64::MAX >> bits).then_some(time << bits | state.used)
+        let Window { closes_at, used, .. } = state.window;
+        if state.earlier.until() > base {
+            return None;
+        }
+        let Some(time) = closes_at.0.checked_sub(base.0) else {
+            // It can still be open, by a wall clock that is behind.
+            return (!state.window.is_open(&self.edges, base)).then_some(0);
+        };
+        let bits = self.count_bits();
+        (used >> bits == 0 && time <= u64::MAX >> bits).then_some(time << bits | used)
     }
 
     #[inline]
     fn unpack(&self, word: u64, base: Nanos) -> FixedWindowState {
         let bits = self.count_bits();
-        FixedWindowState { closes_at: base + Nanos(word >> bits), used: word & ((1 << bits) - 1) }
+        Window::new(base + Nanos(word >> bits), word & ((1 << bits) - 1)).into()
+    }
+}
+
+impl From<Window> for FixedWindowState {
+    #[inline]
+    fn from(window: Window) -> Self {
+        Self { window, earlier: Earlier::NONE }
     }
 }

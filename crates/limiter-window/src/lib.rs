@@ -2,7 +2,8 @@
 //! [`SlidingLog`].
 //!
 //! This crate works alone: it re-exports `limiter-core`. Without the default `std` feature it is
-//! `no_std`, with a [`Clock`] that you supply.
+//! `no_std`, with a [`Clock`] that you supply. The `zones` feature gives calendar windows a time
+//! zone.
 //!
 //! ```
 //! use limiter_window::{Limiter, SlidingLog};
@@ -15,12 +16,18 @@
 
 extern crate alloc;
 
+mod calendar;
+mod earlier;
 mod fixed;
 mod log;
 mod margin;
 mod sliding;
+mod weekday;
+#[cfg(feature = "zones")]
+mod zone;
 
 pub use fixed::{FixedWindow, FixedWindowState};
 pub use limiter_core::*;
 pub use log::{SlidingLog, SlidingLogState};
 pub use sliding::{SlidingWindow, SlidingWindowState};
+pub use weekday::Weekday;

@@ -16,7 +16,7 @@
 //! |---|---|
 //! | [`TokenBucket`] | Most things: a burst, then a steady rate |
 //! | [`LeakyBucket`] | Work that must leave evenly spaced |
-//! | [`FixedWindow`] | Quotas that reset on the hour or the day |
+//! | [`FixedWindow`] | Quotas that reset on the hour, the day or the month |
 //! | [`SlidingWindow`] | Never more than the quota, in fixed memory |
 //! | [`SlidingLog`] | Exactly the quota, as a strict upstream counts it |
 //!
@@ -29,6 +29,7 @@
 //! | `tower` | `RateLimitLayer` for axum and hyper, and `PaceLayer` for clients |
 //! | `tonic` | `tower`, and the client's address from tonic's server |
 //! | `serde` | `Policy`; quotas and decisions serialize |
+//! | `zones` | Time zones for a `FixedWindow` of days or longer |
 //! | `tokio` | `TokioClock`, and bandwidth limits for `AsyncRead` and `AsyncWrite` |
 //! | `futures` | Pacing for `Stream` and `Sink` |
 //! | `metrics`, `tracing` | Counters and events |
@@ -44,8 +45,8 @@ pub use limiter_core::{
     Throttled,
 };
 pub use limiter_core::{
-    Alarm, Algorithm, Allowed, Change, Charge, Claim, Clock, ConfigError, Decision, Denied, Lease,
-    Limiter, Monitor, Nanos, Options, Outage, Quota, Reason, Receipt, nonzero,
+    Alarm, Algorithm, Allowed, Charge, Claim, Clock, ConfigError, Decision, Denied, Lease, Limiter,
+    Monitor, Nanos, Options, Outage, Quota, Reason, Receipt, nonzero,
 };
 #[cfg(feature = "tokio")]
 pub use limiter_core::{AsyncThrottled, TokioClock};
@@ -66,6 +67,6 @@ pub use limiter_tower::{
     ClientAddress, ClientKey, HeaderStyle, Pace, PaceError, PaceFuture, PaceLayer, Proxies,
     ProxyHeader, RateLimit, RateLimitBody, RateLimitFuture, RateLimitLayer, Rule,
 };
-pub use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
+pub use limiter_window::{FixedWindow, SlidingLog, SlidingWindow, Weekday};
 #[cfg(feature = "serde")]
 pub use policy::{Policy, PolicyError, PolicyKey, PolicyLimiter};

@@ -23,6 +23,8 @@ use written::Written;
 /// | `burst`, `starting_level` | Permits, for a token bucket | the quota's; full |
 /// | `capacity` | Permits, for a leaky bucket | the quota's |
 /// | `aligned` | A boolean, for a fixed window | `false` |
+/// | `zone` | A time zone such as `"Asia/Tokyo"`, for a fixed window (feature `zones`) | UTC |
+/// | `starts_on` | A day of the month or a weekday, for a fixed window | 1; `monday` |
 /// | `slots` | 1 to 1,000, for a sliding window | 10 |
 /// | `margin` | A duration such as `"250ms"`, for any window | none |
 /// | `store` | `memory`, or a Redis URL (feature `redis`) | `memory` |

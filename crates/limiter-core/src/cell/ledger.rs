@@ -1,67 +1,33 @@
-use crate::{Change, Charge, Nanos};
+use crate::{Charge, Nanos};
 
-/// A limit at one moment: what a receipt remembers of its admission.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Mark {
-    at: Nanos,
-    reset_after: Nanos,
-    totals: Totals,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Totals {
-    refunded: u128,
-    resets: u64,
-    changes: u64,
-}
-
-/// What has happened to a limit that a refund must allow for.
+/// Numbers a limit's receipts, and knows which of them can still be refunded.
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
-    totals: Totals,
-    last_change: Mark,
-    open_receipts: usize,
+    issued: u64,
+    first_valid: u64,
+    open: usize,
 }
 
 impl Ledger {
-    pub(crate) fn open(&mut self, at: Nanos, reset_after: Nanos) -> Mark {
-        self.open_receipts += 1;
-        Mark { at, reset_after, totals: self.totals }
+    pub(super) fn open(&mut self, at: Nanos, cost: u64, reset_after: Nanos) -> Charge {
+        self.open += 1;
+        self.issued += 1;
+        Charge { at, cost, reset_after, receipt: self.issued - 1 }
     }
 
-    /// The admission to refund. `None` if a reset has forgiven it: what is there now is not its own.
-    pub(super) fn close(&mut self, mark: Mark, cost: u64) -> Option<Charge> {
-        self.open_receipts -= 1;
-        let count = self.totals.changes - mark.totals.changes;
-        let change = (count > 0).then(|| {
-            let Mark { at, reset_after, totals } = self.last_change;
-            Change { count, at, reset_after, refunded_since: self.refunded_since(totals) }
-        });
-        let Mark { at, reset_after, totals } = mark;
-        let charge =
-            Charge { at, cost, reset_after, refunded_since: self.refunded_since(totals), change };
-        (totals.resets == self.totals.resets).then_some(charge)
+    /// Whether the state is still the one that was charged.
+    pub(super) fn close(&mut self, charge: &Charge) -> bool {
+        self.open -= 1;
+        charge.receipt >= self.first_valid
+    }
+
+    /// The state has started afresh, so whatever it holds from now on is not these receipts' own.
+    pub(super) fn void_open_receipts(&mut self) {
+        self.first_valid = self.issued;
     }
 
     /// Whether a refund could serve a waiter sooner than the algorithm says.
     pub(crate) fn expects_refunds(&self) -> bool {
-        self.open_receipts > 0
-    }
-
-    pub(super) fn record_refund(&mut self, permits: u64) {
-        self.totals.refunded += u128::from(permits);
-    }
-
-    pub(super) fn record_reset(&mut self) {
-        self.totals.resets += 1;
-    }
-
-    pub(super) fn record_change(&mut self, at: Nanos, reset_after: Nanos) {
-        self.totals.changes += 1;
-        self.last_change = Mark { at, reset_after, totals: self.totals };
-    }
-
-    fn refunded_since(&self, then: Totals) -> u64 {
-        (self.totals.refunded - then.refunded).try_into().unwrap_or(u64::MAX)
+        self.open > 0
     }
 }

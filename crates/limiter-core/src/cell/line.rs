@@ -6,6 +6,7 @@ use core::task::Waker;
 use atomic_waker::AtomicWaker;
 
 use crate::Nanos;
+use crate::context::Context;
 use crate::sync::AtomicBool;
 
 /// How far back a waiter may be charged. Timers that are late by up to this cost no throughput,
@@ -120,9 +121,14 @@ impl Line {
         self.waiters.first_key_value().is_some_and(|(&first, _)| first < ticket)
     }
 
-    /// Whether `ticket` has, or could have, a place among at most `max_waiters`.
-    pub(crate) fn has_room(&self, ticket: Ticket, max_waiters: usize) -> bool {
-        self.waiters.len() < max_waiters || self.waiters.contains_key(&ticket)
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.waiters.len()
+    }
+
+    /// Whether `ticket` has, or could have, a place.
+    pub(crate) fn has_room(&self, ticket: Ticket, context: &Context) -> bool {
+        context.has_room_for_waiter(self.len()) || self.waiters.contains_key(&ticket)
     }
 
     pub(crate) fn join(&mut self, ticket: Ticket, signal: &Arc<Signal>) {
@@ -144,7 +150,7 @@ impl Line {
     }
 
     /// Marks a change that may serve the first waiter sooner, and returns that waiter.
-    pub(super) fn disturb(&mut self) -> Option<Arc<Signal>> {
+    pub(crate) fn disturb(&mut self) -> Option<Arc<Signal>> {
         self.forbid_backdating();
         self.promote_head()
     }

@@ -1,6 +1,6 @@
 use alloc::sync::Arc;
 
-use super::ledger::{Ledger, Mark};
+use super::ledger::Ledger;
 use super::line::{Line, Signal, Ticket};
 use crate::step::{Request, Verb, rescale};
 use crate::{Algorithm, Allowed, Charge, Decision, Denied, Nanos, Reason};
@@ -19,7 +19,8 @@ pub(crate) struct Usage<A: Algorithm> {
 pub(crate) trait Meter {
     fn check(&self, request: Request, at: Nanos) -> Decision;
     fn charge(&mut self, at: Nanos, cost: u64);
-    fn refund(&mut self, at: Nanos, charge: &Charge, amount: u64);
+    fn open_receipt(&mut self, charge: &Charge);
+    fn close_receipt(&mut self, at: Nanos, charge: &Charge, refund: u64);
 }
 
 impl<A: Algorithm> Meter for Usage<A> {
@@ -33,8 +34,15 @@ impl<A: Algorithm> Meter for Usage<A> {
         self.rule.charge(&mut self.state, at, cost);
     }
 
-    fn refund(&mut self, at: Nanos, charge: &Charge, amount: u64) {
-        self.rule.refund(&mut self.state, at, charge, amount);
+    fn open_receipt(&mut self, charge: &Charge) {
+        self.rule.open_receipt(&mut self.state, charge);
+    }
+
+    fn close_receipt(&mut self, at: Nanos, charge: &Charge, refund: u64) {
+        if refund > 0 {
+            self.rule.refund(&mut self.state, at, charge, refund);
+        }
+        self.rule.close_receipt(&mut self.state, charge);
     }
 }
 
@@ -120,16 +128,23 @@ impl<M: Meter + ?Sized> Slot<M> {
         }
     }
 
-    pub(crate) fn settle(&mut self, mark: Mark, estimate: u64, actual: u64) -> Option<Arc<Signal>> {
-        let (charge, now) = (self.ledger.close(mark, estimate), self.line.write_time());
-        if actual > estimate {
-            self.meter.charge(now, actual - estimate);
+    /// Gives a receipt for `cost` of what has just been granted.
+    pub(crate) fn open_receipt(&mut self, at: Nanos, cost: u64, passed: Allowed) -> Charge {
+        let charge = self.ledger.open(at, cost, passed.reset_after);
+        self.meter.open_receipt(&charge);
+        charge
+    }
+
+    pub(crate) fn settle(&mut self, charge: &Charge, actual: u64) -> Option<Arc<Signal>> {
+        let (is_valid, now) = (self.ledger.close(charge), self.line.write_time());
+        if actual > charge.cost {
+            self.meter.charge(now, actual - charge.cost);
             self.line.forbid_backdating();
         }
-        let charge = charge.filter(|_| actual < estimate)?;
-        self.meter.refund(now, &charge, estimate - actual);
-        self.ledger.record_refund(estimate - actual);
-        self.line.disturb()
+        if is_valid {
+            self.meter.close_receipt(now, charge, charge.cost.saturating_sub(actual));
+        }
+        (is_valid && actual < charge.cost).then(|| self.line.disturb())?
     }
 }
 
@@ -152,7 +167,7 @@ impl<A: Algorithm> Slot<Usage<A>> {
     pub(crate) fn reset(&mut self) -> Option<Arc<Signal>> {
         self.meter.state = self.meter.unused.clone();
         self.line.blocked_until = Nanos::ZERO;
-        self.ledger.record_reset();
+        self.ledger.void_open_receipts();
         self.line.disturb()
     }
 
@@ -161,20 +176,17 @@ impl<A: Algorithm> Slot<Usage<A>> {
             return None;
         }
         let usage = &mut self.meter;
-        rescale(rule, &usage.rule, &mut usage.state, self.line.write_time());
+        if !rescale(rule, &usage.rule, &mut usage.state, self.line.write_time()) {
+            self.ledger.void_open_receipts();
+        }
         rescale(rule, &usage.rule, &mut usage.unused, self.line.now());
         usage.rule = rule.clone();
-        let at = self.line.write_time();
-        let kept = rule
-            .check(&usage.state, at, 0)
-            .map_or(rule.idle_at(&usage.state) - at, |kept| kept.reset_after);
-        self.ledger.record_change(at, kept);
         self.line.disturb()
     }
 
-    /// When the block, if any, has ended and the state equals a fresh one.
+    /// When the block, if any, has ended and the state can be dropped.
     #[cfg(feature = "std")]
-    pub(crate) fn idle_at(&self) -> Nanos {
-        self.meter.rule.idle_at(&self.meter.state).max(self.line.blocked_until)
+    pub(crate) fn forget_at(&self) -> Nanos {
+        self.meter.rule.forget_at(&self.meter.state).max(self.line.blocked_until)
     }
 }

@@ -1,3 +1,4 @@
+use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::clock::SteadyClock;
@@ -7,6 +8,9 @@ use crate::{Algorithm, Decision, Nanos};
 
 /// In place of a state: it is behind the lock, or in a later word.
 const CLOSED: u64 = u64::MAX;
+
+/// A limit's word, if that is no longer its first.
+pub(super) type LaterWord<A> = Option<Arc<Word<A>>>;
 
 /// A packed state, with the settings and the base that give it meaning. Those never change.
 pub(super) struct Word<A> {

@@ -1,54 +1,62 @@
-use alloc::boxed::Box;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
 
-use spin::Once;
+use super::by_thread::ByThread;
+use super::word::{LaterWord, Word};
+use crate::clock::SteadyClock;
+use crate::step::Request;
+use crate::sync::AtomicBool;
+use crate::{Algorithm, Decision, Nanos};
 
-use super::word::Word;
-use crate::sync::AtomicUsize;
-use crate::{Algorithm, Nanos};
-
-/// How many times a limit can move to a new word. After that it decides under its lock.
-const SPARE_WORDS: usize = 255;
-
-type Spare<A> = Once<Box<Word<A>>>;
-
-/// The words that a limit has used.
+/// Where a limit's decisions find its word.
 ///
 /// Settings and state cannot change in one atomic step, so new settings, or a new base, get a new
-/// word and the old one stays closed. No word is freed while the limit lives. A slow thread can
-/// then still read one, without the counting of references that would double a decision's cost.
-pub(super) struct Words<A> {
+/// word and the old one stays closed. A slow thread may still be reading that. To count references
+/// for it on every decision would double the cost, so the first word is never freed, and each thread
+/// keeps a reference of its own to the last later one that it used.
+pub(super) struct Words<A: Algorithm> {
     first: Word<A>,
-    /// How many spare words are in use. The last of them is the current one.
-    moves: AtomicUsize,
-    spare: Once<Box<[Spare<A>]>>,
+    has_moved: AtomicBool,
+    by_thread: ByThread<A>,
 }
 
 impl<A: Algorithm> Words<A> {
     pub(super) fn closed(rule: A, base: Nanos) -> Self {
-        Self { first: Word::closed(rule, base), moves: AtomicUsize::new(0), spare: Once::new() }
+        Self {
+            first: Word::closed(rule, base),
+            has_moved: AtomicBool::new(false),
+            by_thread: ByThread::new(),
+        }
     }
 
+    /// Decides without a lock, or returns `None` if this thread knows of no open word that will do.
     #[inline(always)]
-    pub(super) fn current(&self) -> &Word<A> {
-        let spare = |index: usize| self.spare.get()?.get(index)?.get().map(Box::as_ref);
-        match self.moves.load(Acquire) {
-            0 => &self.first,
-            moves => spare(moves - 1).unwrap_or(&self.first),
-        }
+    pub(super) fn decide(&self, clock: &SteadyClock, request: Request) -> Option<Decision> {
+        let held = if self.has_moved.load(Relaxed) { Some(self.by_thread.get()?) } else { None };
+        let word = match &held {
+            Some(held) => held.as_deref()?,
+            None => &self.first,
+        };
+        word.decide(clock, request)
     }
 
-    /// Puts `state` in a word, if there is one that it fits. Only called under the cell's lock.
-    pub(super) fn open(&self, rule: &A, state: &A::State, now: Nanos) {
-        let moves = self.moves.load(Acquire);
-        if self.current().open(rule, state) || moves == SPARE_WORDS {
-            return;
+    /// Takes the state out of the word in use, if it was there.
+    pub(super) fn close(&self, later: &LaterWord<A>) -> Option<A::State> {
+        later.as_deref().unwrap_or(&self.first).close()
+    }
+
+    /// Puts `state` in a word, if it fits one.
+    pub(super) fn open(&self, later: &mut LaterWord<A>, rule: &A, state: &A::State, now: Nanos) {
+        if !later.as_deref().unwrap_or(&self.first).open(rule, state) {
+            let word = Word::closed(rule.clone(), now);
+            if !word.open(rule, state) {
+                return;
+            }
+            *later = Some(Arc::new(word));
+            self.has_moved.store(true, Relaxed);
         }
-        let word = Word::closed(rule.clone(), now);
-        if word.open(rule, state) {
-            let spare = self.spare.call_once(|| (0..SPARE_WORDS).map(|_| Once::new()).collect());
-            spare[moves].call_once(|| Box::new(word));
-            self.moves.store(moves + 1, Release);
+        if let Some(word) = later {
+            self.by_thread.set(word);
         }
     }
 }

@@ -5,10 +5,10 @@ use alloc::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Part;
-use crate::cell::{AnyCell, AnySlot, MAX_LATENESS, Mark, Signal, Ticket};
-use crate::monitor::overlook;
+use crate::cell::{AnyCell, AnySlot, MAX_LATENESS, Signal, Ticket};
+use crate::context::overlook;
 use crate::step::Request;
-use crate::{Allowed, Decision, Denied, Nanos, Reason};
+use crate::{Allowed, Charge, Decision, Denied, Nanos, Reason};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
@@ -20,7 +20,7 @@ pub(super) enum Goal {
 pub(super) struct Grant<const N: usize> {
     pub(super) allowed: Allowed,
     /// One for each part that has a receipt to settle.
-    pub(super) marks: [Option<Mark>; N],
+    pub(super) charges: [Option<Charge>; N],
 }
 
 /// A waiter's identity in the queues.
@@ -109,7 +109,6 @@ impl<'a, const N: usize> Attempt<'a, N> {
                         cell,
                         position,
                         cost: Some(part.cost),
-
                         is_shadow: cell.context().monitor.is_shadow(),
                         at: Nanos::ZERO,
                         verdict: Err(Denied::new(Reason::TooLarge, Nanos::NEVER)),
@@ -152,7 +151,13 @@ impl<'a, const N: usize> Attempt<'a, N> {
         match outcome {
             Outcome::Granted(_) => self.report(None),
             Outcome::Refused(denied) => self.report(Some(denied)),
-            Outcome::Queued(_) => {}
+            // Shadow mode may have been turned on too early to find this waiter in the queue.
+            Outcome::Queued(_) => {
+                let is_released =
+                    |it: &Demand<'_>| !it.is_shadow && it.cell.context().monitor.is_shadow();
+                let released = place.as_ref().filter(|_| self.demands.iter().any(is_released));
+                self.promoted.extend(released.map(|place| Arc::clone(&place.signal)));
+            }
         }
         Signal::wake(self.promoted);
         outcome
@@ -212,7 +217,7 @@ impl<'a, const N: usize> Attempt<'a, N> {
     }
 
     fn grant(&mut self, slots: &mut [&mut AnySlot], ticket: Ticket) -> Grant<N> {
-        let mut marks = [None; N];
+        let mut charges = [None; N];
         for (demand, slot) in self.demands.iter_mut().zip(slots) {
             demand.verdict = demand.decision(slot, ticket);
             if let (Ok(passed @ Allowed { shadowed: None, .. }), Some(cost)) =
@@ -220,16 +225,16 @@ impl<'a, const N: usize> Attempt<'a, N> {
                 && self.goal != Goal::Peek
             {
                 demand.verdict = Ok(slot.grant(demand.at, cost, ticket, passed));
-                for (mark, part) in marks.iter_mut().zip(self.parts) {
+                for (charge, part) in charges.iter_mut().zip(self.parts) {
                     if self.goal == Goal::Reserve && address(&*part.cell) == address(demand.cell) {
-                        *mark = Some(slot.ledger.open(demand.at, passed.reset_after));
+                        *charge = Some(slot.open_receipt(demand.at, part.cost, passed));
                     }
                 }
             }
             self.promoted.extend(slot.line.leave(ticket));
         }
         let verdicts = self.demands.iter().filter_map(|demand| demand.verdict.ok());
-        Grant { allowed: verdicts.fold(Allowed::new(u64::MAX, Nanos::ZERO), Allowed::and), marks }
+        Grant { allowed: verdicts.fold(Allowed::new(u64::MAX, Nanos::ZERO), Allowed::and), charges }
     }
 
     fn reason_to_give_up(
@@ -254,7 +259,7 @@ impl<'a, const N: usize> Attempt<'a, N> {
         }
         let obstacle = self.first_obstacle(slots, ticket);
         enforced.find_map(|(demand, slot)| {
-            let is_full = !slot.line.has_room(ticket, demand.cell.context().max_waiters);
+            let is_full = !slot.line.has_room(ticket, demand.cell.context());
             (is_full && Some(demand.rank()) <= obstacle)
                 .then(|| denied.with_reason(Reason::QueueFull).with_limit(demand.position))
         })
@@ -295,9 +300,9 @@ impl<'a, const N: usize> Attempt<'a, N> {
     fn report(&self, refusal: Option<Denied>) {
         for demand in self.demands.iter().filter(|_| self.goal != Goal::Peek) {
             match refusal {
-                None => demand.cell.context().count(&demand.verdict),
+                None => demand.cell.context().monitor.count(&demand.verdict),
                 Some(denied) if denied.limit() == demand.position => {
-                    demand.cell.context().count(&Err(denied))
+                    demand.cell.context().monitor.count(&Err(denied))
                 }
                 Some(_) => {}
             }

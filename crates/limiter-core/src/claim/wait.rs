@@ -62,7 +62,7 @@ impl<const N: usize> Future for Wait<N> {
                 Outcome::Granted(grant) => {
                     this.finish(now - arrived);
                     let receipt = (this.goal == Goal::Reserve).then(|| {
-                        Receipt::new(this.claim.parts.clone(), grant.marks, grant.allowed)
+                        Receipt::new(this.claim.parts.clone(), grant.charges, grant.allowed)
                     });
                     return Poll::Ready(Ok((grant.allowed, receipt)));
                 }

@@ -16,10 +16,6 @@ pub(super) struct Agenda {
 }
 
 impl Agenda {
-    pub(super) const fn new() -> Self {
-        Self { entries: BTreeMap::new(), booked: 0 }
-    }
-
     pub(super) fn book(&mut self, at: Nanos, waker: Waker) -> Booking {
         self.booked += 1;
         self.entries.insert((at, self.booked), waker);

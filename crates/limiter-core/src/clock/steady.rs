@@ -9,9 +9,11 @@ use core::time::Duration;
 use portable_atomic::AtomicU64;
 
 #[cfg(feature = "std")]
-use super::system::{CLEANER, SYSTEM, SystemClock, WAITERS};
-use super::{Alarm, Clock};
-use crate::{Nanos, Options};
+use super::system::{SYSTEM, SystemClock};
+#[cfg(feature = "std")]
+use super::timer::{CLEANER, WAITERS};
+use super::{Alarm, Clock, WallClock};
+use crate::{Algorithm, Nanos, Options};
 
 /// Any clock, as limiters see it: of one type, never going back, and never reaching
 /// [`Nanos::NEVER`].
@@ -64,6 +66,16 @@ impl SteadyClock {
         }
     }
 
+    /// `algorithm`, for use on this clock.
+    pub fn adapt<A: Algorithm>(&self, algorithm: A) -> A {
+        let wall_clock: Option<&'static WallClock> = match &self.0 {
+            #[cfg(feature = "std")]
+            Source::System(clock) => Some(&clock.wall),
+            Source::Supplied(_) => None,
+        };
+        algorithm.with_wall_clock(wall_clock)
+    }
+
     /// Brings [`latest`](Self::latest) up to date, before a lock is taken.
     #[inline]
     pub(crate) fn refresh(&self) {
@@ -113,7 +125,7 @@ impl SteadyClock {
     pub(crate) fn alarm(&self, at: Nanos, waker: &Waker) -> Option<Alarm> {
         (at != Nanos::NEVER).then(|| match &self.0 {
             #[cfg(feature = "std")]
-            Source::System(_) => WAITERS.alarm(at, waker.clone()),
+            Source::System(_) => WAITERS.wake_at(at, waker.clone()),
             Source::Supplied(supplied) => supplied.clock.alarm(at.into(), waker.clone()),
         })
     }
@@ -121,7 +133,7 @@ impl SteadyClock {
     #[cfg(feature = "std")]
     pub(crate) fn chore(&self, at: Nanos, waker: Waker) -> Alarm {
         match &self.0 {
-            Source::System(_) => CLEANER.alarm(at, waker),
+            Source::System(_) => CLEANER.book(at, waker),
             Source::Supplied(supplied) => supplied.clock.chore(at.into(), waker),
         }
     }

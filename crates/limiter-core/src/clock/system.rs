@@ -1,132 +1,134 @@
-//! Real time, and the two threads that sleep on it.
+//! Real time, for the price of one read of the processor's counter.
+//!
+//! The counter is trusted for a stretch of a tenth of a second. The first reading outside the
+//! stretch asks the system for its uptime, and starts the next one from there. So neither an error
+//! in the counter's rate nor a counter that starts over can do lasting harm.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
-use std::task::Waker;
-use std::thread;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use portable_atomic::AtomicU64;
 
-use super::Alarm;
-use super::agenda::{Agenda, Booking};
+use super::WallClock;
+use super::machine::{Machine, Sources};
 use crate::Nanos;
 
-pub(super) static SYSTEM: LazyLock<SystemClock> = LazyLock::new(SystemClock::new);
+#[cfg(test)]
+mod tests;
 
-/// Wakes at most once a millisecond, as Tokio's timer does. Waiters lose no permits by that.
-pub(super) static WAITERS: Timer = Timer::new("limiter-timer", Nanos(1_000_000));
+pub(super) static SYSTEM: LazyLock<SystemClock> =
+    LazyLock::new(|| SystemClock::new(Machine::new()));
 
-/// Apart from the waiters' thread, so that a long sweep makes nobody late. Its rest lets all the
-/// tables of a process share four wake-ups a second.
-pub(super) static CLEANER: Timer = Timer::new("limiter-cleaner", Nanos(250_000_000));
+const STRETCH: Nanos = Nanos(100_000_000);
 
-/// The wall clock, read once, and then the processor's counter.
-#[derive(Debug)]
-pub(super) struct SystemClock {
-    counter: quanta::Clock,
-    /// The nanoseconds in one count, as `quanta` measured them: the whole ones, and the rest in
-    /// units of 2^-64. In this form a reading needs no shift.
-    whole: u64,
-    fraction: u64,
-    /// Added, wrapping, to count from the epoch.
-    offset: u64,
+/// A scale is the nanoseconds in one count, with this many bits of fraction.
+const SCALE_BITS: u32 = 32;
+
+/// Added to `first_count`, it puts every reading outside the stretch.
+const FAR: u64 = 1 << 63;
+
+/// Starts at the wall clock's time, and then goes at the pace of the system's uptime.
+#[repr(C)] // What a decision reads comes first.
+pub(super) struct SystemClock<S = Machine> {
+    /// Read before and after the next two, which are only written while it is `FAR` away.
+    first_count: AtomicU64,
+    first_time: AtomicU64,
+    scale: AtomicU64,
+    stretch_counts: u64,
+    sources: S,
+    full_scale: u64,
+    /// The wall clock's time at an uptime of zero, as of our own start. It wraps.
+    boot_time: u64,
+    /// The system's time when the stretch began. `first_time` is never earlier.
+    system_time: AtomicU64,
+    /// A lock: the id of the process that is starting a stretch, or 0. A forked child may find it
+    /// held by a thread that it does not have, and takes it over.
+    writer: AtomicU32,
+    pub(super) wall: WallClock,
 }
 
-impl SystemClock {
-    fn new() -> Self {
-        const BITS: u32 = 48;
-        let counter = quanta::Clock::new();
-        let scale = counter.delta_as_nanos(0, 1 << BITS);
-        let unset = Self {
-            counter,
-            whole: scale >> BITS,
-            fraction: scale << (u64::BITS - BITS),
-            offset: 0,
-        };
-        let since_epoch = Nanos::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        Self { offset: since_epoch.0.wrapping_sub(unset.now().0), ..unset }
+impl<S: Sources> SystemClock<S> {
+    fn new(sources: S) -> Self {
+        let full_scale = sources.duration_of(1 << SCALE_BITS).0.max(1);
+        let boot_time = (0..100).find_map(|_| boot_time(&sources));
+        let boot_time =
+            boot_time.unwrap_or_else(|| sources.wall_time().0.wrapping_sub(sources.uptime().0));
+        let start = boot_time.wrapping_add(sources.uptime().0);
+        Self {
+            first_count: sources.counts().into(),
+            first_time: start.into(),
+            scale: full_scale.into(),
+            stretch_counts: (STRETCH.0 << SCALE_BITS) / full_scale,
+            sources,
+            full_scale,
+            boot_time,
+            system_time: start.into(),
+            writer: 0.into(),
+            wall: WallClock::default(),
+        }
     }
 
     #[inline]
     pub(super) fn now(&self) -> Nanos {
-        let counts = self.counter.raw();
-        let fraction = ((u128::from(counts) * u128::from(self.fraction)) >> u64::BITS) as u64;
-        Nanos(counts.wrapping_mul(self.whole).wrapping_add(self.offset).wrapping_add(fraction))
-    }
-}
-
-/// A thread, started on first use, that sleeps until its earliest alarm.
-pub(super) struct Timer {
-    name: &'static str,
-    /// The least time between two wake-ups, so that close alarms share one.
-    rest: Nanos,
-    state: Mutex<TimerState>,
-    rescheduled: Condvar,
-}
-
-struct TimerState {
-    agenda: Agenda,
-    started: bool,
-    sleeps_until: Nanos,
-}
-
-impl Timer {
-    const fn new(name: &'static str, rest: Nanos) -> Self {
-        let state = TimerState { agenda: Agenda::new(), started: false, sleeps_until: Nanos::ZERO };
-        Self { name, rest, state: Mutex::new(state), rescheduled: Condvar::new() }
+        self.within_stretch().unwrap_or_else(|| self.in_next_stretch())
     }
 
-    pub(super) fn alarm_in(&'static self, wait: Duration, waker: Waker) -> Alarm {
-        self.alarm(SYSTEM.now() + wait.into(), waker)
+    #[inline(always)]
+    fn within_stretch(&self) -> Option<Nanos> {
+        let first_count = self.first_count.load(Acquire);
+        let (first_time, scale) = (self.first_time.load(Acquire), self.scale.load(Acquire));
+        let is_whole = self.first_count.load(Relaxed) == first_count;
+        let counts = self.sources.counts().wrapping_sub(first_count);
+        (is_whole && counts < self.stretch_counts)
+            .then(|| Nanos(first_time + ((counts * scale) >> SCALE_BITS)))
     }
 
-    pub(super) fn alarm(&'static self, at: Nanos, waker: Waker) -> Alarm {
-        let mut state = self.state.lock();
-        if !state.started {
-            let thread = thread::Builder::new().name(self.name.into());
-            thread
-                .spawn(|| self.run())
-                .expect("the system has no thread left for a limiter's timer");
-            state.started = true;
+    #[cold]
+    #[inline(never)]
+    fn in_next_stretch(&self) -> Nanos {
+        let process = std::process::id();
+        while self.writer.swap(process, Acquire) == process {
+            std::thread::yield_now();
         }
-        if at < state.sleeps_until {
-            self.rescheduled.notify_one();
-        }
-        Alarm::new(Booked { timer: self, booking: state.agenda.book(at, waker) })
+        let now = self.within_stretch().unwrap_or_else(|| self.start_stretch());
+        self.writer.store(0, Release);
+        self.sources.maintain();
+        now
     }
 
-    fn run(&self) {
-        let mut state = self.state.lock();
-        loop {
-            let now = SYSTEM.now();
-            state.sleeps_until = state.agenda.next_due().unwrap_or(Nanos::NEVER);
-            if state.sleeps_until > now {
-                let wait = state.sleeps_until - now;
-                self.rescheduled.wait_for(&mut state, wait.into());
-                continue;
-            }
-            let due = state.agenda.take_due(now);
-            state.sleeps_until = Nanos::ZERO;
-            MutexGuard::unlocked(&mut state, || {
-                for waker in due {
-                    // The panic hook has reported it, and other limiters still need this thread.
-                    let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
-                }
-                thread::sleep(self.rest.into());
-            });
+    fn start_stretch(&self) -> Nanos {
+        self.first_count.store(self.sources.counts().wrapping_add(FAR), Release);
+        let system_time = Nanos(self.boot_time.wrapping_add(self.sources.uptime().0));
+        let first_count = self.sources.counts();
+        let first_time = system_time.max(self.latest_reading(system_time));
+        // Time never goes back, so a clock that is ahead goes slower until it is level.
+        let left = STRETCH - (first_time - system_time).min(Nanos(STRETCH.0 / 2));
+        let scale = u128::from(self.full_scale) * u128::from(left.0) / u128::from(STRETCH.0);
+
+        self.system_time.store(system_time.0, Relaxed);
+        self.first_time.store(first_time.0, Release);
+        self.scale.store(scale as u64, Release);
+        if let Some(boot_time) = boot_time(&self.sources) {
+            self.wall.set_lead(first_time, boot_time.wrapping_sub(self.boot_time) as i64);
         }
+        self.first_count.store(first_count, Release);
+        first_time
+    }
+
+    /// The most that the last stretch can have read by `system_time`, if the counter's rate is
+    /// right to within 1 part in 16.
+    fn latest_reading(&self, system_time: Nanos) -> Nanos {
+        let elapsed = (system_time - Nanos(self.system_time.load(Relaxed))).min(STRETCH).0;
+        let counts = ((elapsed + elapsed / 16) << SCALE_BITS) / self.full_scale;
+        let run = (counts.min(self.stretch_counts) * self.scale.load(Relaxed)) >> SCALE_BITS;
+        Nanos(self.first_time.load(Relaxed) + run)
     }
 }
 
-struct Booked {
-    timer: &'static Timer,
-    booking: Booking,
-}
-
-impl Drop for Booked {
-    fn drop(&mut self) {
-        let waker = self.timer.state.lock().agenda.cancel(self.booking);
-        drop(waker);
-    }
+/// The wall clock less the uptime, unless the thread was interrupted between reading the two.
+fn boot_time(sources: &impl Sources) -> Option<u64> {
+    const INTERRUPTION: Nanos = Nanos(1_000_000);
+    let (uptime, wall_time) = (sources.uptime(), sources.wall_time());
+    (sources.uptime() - uptime < INTERRUPTION).then(|| wall_time.0.wrapping_sub(uptime.0))
 }

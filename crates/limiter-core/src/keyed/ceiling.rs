@@ -22,6 +22,11 @@ impl Ceiling {
         self.len() >= self.max_keys
     }
 
+    /// The share of the most that is taken.
+    pub(super) fn fullness(&self) -> f64 {
+        self.len() as f64 / self.max_keys as f64
+    }
+
     /// Counts one more key, if there is room for it.
     pub(super) fn admit(&self) -> bool {
         let add_one = |keys| (keys < self.max_keys).then(|| keys + 1);

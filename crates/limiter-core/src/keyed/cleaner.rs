@@ -16,12 +16,22 @@ pub(super) trait Sweep: Send + Sync {
 pub(super) struct Cleaner {
     table: Weak<dyn Sweep>,
     due: AtomicU64,
-    alarm: Mutex<Option<Alarm>>,
+    appointment: Mutex<Appointment>,
+}
+
+#[derive(Default)]
+struct Appointment {
+    alarm: Option<Alarm>,
+    sweeps: u64,
 }
 
 impl Cleaner {
     pub(super) fn new(table: Weak<dyn Sweep>) -> Self {
-        Self { table, due: AtomicU64::new(Nanos::NEVER.0), alarm: Mutex::new(None) }
+        Self {
+            table,
+            due: AtomicU64::new(Nanos::NEVER.0),
+            appointment: Mutex::new(Appointment::default()),
+        }
     }
 
     /// Asks for a sweep at `at`, unless one comes by then anyway.
@@ -29,14 +39,21 @@ impl Cleaner {
         if at.0 >= self.due.load(Acquire) {
             return;
         }
-        let mut alarm = self.alarm.lock();
-        if at.0 < self.due.fetch_min(at.0, AcqRel) {
-            *alarm = Some(clock.chore(at, Waker::from(Arc::new(Visit(self.table.clone())))));
+        // A supplied clock is user code, so alarms are booked and called off outside the lock.
+        let sweeps = self.appointment.lock().sweeps;
+        let mut alarm = Some(clock.chore(at, Waker::from(Arc::new(Visit(self.table.clone())))));
+        let mut appointment = self.appointment.lock();
+        // A sweep that has begun meanwhile sees the caller's keys, and may have been this alarm's.
+        if appointment.sweeps == sweeps && at.0 < self.due.fetch_min(at.0, AcqRel) {
+            std::mem::swap(&mut appointment.alarm, &mut alarm);
         }
+        drop(appointment);
     }
 
     /// Called before the shards are visited, so that a key added behind the sweep books the next.
     pub(super) fn begin_sweep(&self) {
+        let mut appointment = self.appointment.lock();
+        appointment.sweeps += 1;
         self.due.swap(Nanos::NEVER.0, AcqRel);
     }
 }

@@ -11,7 +11,8 @@ impl BanRule {
 }
 
 impl BanState {
-    /// For stores: a state with `attempts` that all began at `latest`.
+    /// For stores: a state with `attempts` that all began at `latest`, or at `being_checked` if
+    /// one from then is.
     #[doc(hidden)]
     pub fn stored(
         attempts: u64,
@@ -19,8 +20,11 @@ impl BanState {
         banned_until: Nanos,
         bans_served: u32,
         bans_forgotten_at: Nanos,
+        being_checked: Option<Nanos>,
     ) -> Self {
-        let attempts = (0..attempts.min(MAX_FAILURES)).map(|_| latest).collect();
-        Self { attempts, banned_until, bans_served, bans_forgotten_at }
+        let attempts =
+            (0..attempts.min(MAX_FAILURES)).map(|_| being_checked.unwrap_or(latest)).collect();
+        let being_checked = being_checked.into_iter().collect();
+        Self { attempts, being_checked, banned_until, bans_served, bans_forgotten_at }
     }
 }

@@ -61,6 +61,8 @@ pub(super) async fn in_line<const N: usize>(claim: &RedisClaim<N>, goal: Goal) -
 
         let answer = &answers.each[obstacle];
         let nap = match answer.wait_alone {
+            // It was turned on too early to find this waiter in line.
+            _ if claim.parts[obstacle].subject.limit.context.monitor.is_shadow() => Nanos::ZERO,
             _ if places.is_behind() => Nanos::NEVER,
             // Those ahead left during the round trip.
             _ if answer.is_behind => Nanos::ZERO,
@@ -119,7 +121,7 @@ impl Places<'_> {
         for (index, Part { subject, .. }) in self.enforced().filter(|&(index, _)| index <= obstacle)
         {
             let limit = &subject.limit;
-            if !limit.lines.join(&subject.key, &self.waiter, limit.context.max_waiters) {
+            if !limit.lines.join(&subject.key, &self.waiter, &limit.context) {
                 return Err(index);
             }
         }
@@ -128,7 +130,7 @@ impl Places<'_> {
 
     fn leave_from(&self, first: usize) {
         for Part { subject, .. } in self.parts.get(first..self.held).unwrap_or_default() {
-            subject.limit.lines.leave(&subject.key, &self.waiter);
+            subject.limit.lines.leave(&subject.key, &self.waiter, &subject.limit.context);
         }
     }
 

@@ -10,10 +10,12 @@ const MAX_COST: u64 = 2_000_000_000_000_000;
 const END_OF_TIME: u64 = 8_000_000_000_000_000;
 
 /// When a call is made.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Moment {
     /// On the clock that [`Start::at`](super::Start::at) was read from.
     pub(crate) local: Nanos,
+    /// What the server's clock is thought to read.
+    pub(crate) server: Nanos,
     /// What the script is to use in place of the server's clock.
     pub(crate) injected: Option<Duration>,
 }
@@ -80,7 +82,7 @@ impl<'a> Call<'a> {
         command.arg(&bytes);
         for run in &self.runs {
             bytes.clear();
-            run.write(&mut bytes, moment.local);
+            run.write(&mut bytes, moment);
             command.arg(&bytes);
         }
         command
@@ -88,8 +90,8 @@ impl<'a> Call<'a> {
 }
 
 impl Run<'_> {
-    fn write(&self, bytes: &mut Vec<u8>, now: Nanos) {
-        let Step { rule, start, action, .. } = self.step;
+    fn write(&self, bytes: &mut Vec<u8>, moment: Moment) {
+        let Step { rule, start, action, calendar_at, .. } = self.step;
         let (code, is_paced, amount, as_of) = match *action {
             Action::Decide(demand) => {
                 (demand.goal as u8, demand.is_paced, demand.cost.min(MAX_COST), demand.as_of)
@@ -102,14 +104,15 @@ impl Run<'_> {
         bytes.extend(self.keys.to_le_bytes());
         bytes.extend([code, is_paced.into()]);
         bytes.extend([self.times, self.first_guard].map(u16::to_le_bytes).as_flattened());
-        let age = if start.used > 0 { (now - start.at).0 / 1_000 } else { 0 };
+        let age = if start.used > 0 { (moment.local - start.at).0 / 1_000 } else { 0 };
         put(bytes, [amount, as_of, start.used.min(rule.max_cost), age]);
         bytes.push(rule.head.len() as u8);
         bytes.extend(&rule.head);
+        let calendar = rule.calendar(calendar_at.unwrap_or(moment.server));
+        bytes.push(calendar.map_or(0, |edges| size_of_val(&edges) as u8));
+        calendar.into_iter().for_each(|edges| put(bytes, edges.map(|edge| edge.0 / 1_000)));
         if let Action::Settle { mark, .. } = action {
-            put(bytes, [mark.at, mark.cost]);
-            put(bytes, mark.ledger);
-            put(bytes, mark.view);
+            put(bytes, [mark.at, mark.cost, mark.epoch, mark.tag]);
         }
     }
 }

@@ -1,12 +1,27 @@
-use limiter_core::Outage;
+use limiter_core::{Nanos, Outage};
 
 use super::{Action, Goal, Mark, Step, Verdict};
 use crate::algorithm::{View, from_micros};
 
 const BAD_VALUE: u16 = u16::MAX;
 const REJECTED: u16 = u16::MAX - 1;
+const CALENDAR_WANTED: u16 = u16::MAX - 2;
 /// No number that the script computes from a sound record reaches this.
 const INEXACT: u64 = 1 << 53;
+
+/// Why a step was not taken.
+#[derive(Clone, Copy)]
+pub(crate) enum Failure {
+    Outage(Outage),
+    /// The step can be sent again, with the calendar of this time.
+    CalendarWanted(Nanos),
+}
+
+impl From<Outage> for Failure {
+    fn from(outage: Outage) -> Self {
+        Self::Outage(outage)
+    }
+}
 
 /// A key as the script found it, before any charge.
 pub(crate) struct Reading {
@@ -31,12 +46,17 @@ impl<'a> Reply<'a> {
         reply
     }
 
+    /// The server's clock.
+    pub(crate) fn clock(&self) -> Nanos {
+        from_micros(self.clock)
+    }
+
     /// Passes `each` what came of each of `times` equal steps: `None` if they decide nothing.
     pub(crate) fn read(
         &mut self,
         step: &Step,
         times: usize,
-        mut each: impl FnMut(Result<Option<Verdict>, Outage>),
+        mut each: impl FnMut(Result<Option<Verdict>, Failure>),
     ) {
         let (clock, outcome) = (self.clock, self.reading(step));
         let (Ok(Some((reading, ledger))), &Action::Decide(demand)) = (&outcome, &step.action)
@@ -48,20 +68,25 @@ impl<'a> Reply<'a> {
         let block = from_micros(reading.at.saturating_sub(at));
         step.rule.replay(reading, demand, times, &mut |decision| {
             let is_held = demand.goal == Goal::Reserve && (reading.granted > 0 || demand.cost == 0);
-            let (cost, ledger, view) = (demand.cost, *ledger, reading.view);
-            let mark = is_held.then(|| Box::new(Mark { at, cost, ledger, view }));
-            each(decision.map(|decision| Some(Verdict { decision, at, lag, block, mark })));
+            let (cost, [epoch, tag]) = (demand.cost, *ledger);
+            let mark = is_held.then(|| Box::new(Mark { at, cost, epoch, tag }));
+            let verdict = |decision| Some(Verdict { decision, at, lag, block, mark });
+            each(decision.map(verdict).map_err(Failure::Outage));
         });
     }
 
-    fn reading(&mut self, step: &Step) -> Result<Option<(Reading, [u64; 3])>, Outage> {
+    fn reading(&mut self, step: &Step) -> Result<Option<(Reading, [u64; 2])>, Failure> {
         let (granted, goal) = match (u16::from_le_bytes(self.take()?), &step.action) {
-            (BAD_VALUE, _) => return Err(Outage::BadValue),
-            (REJECTED, _) => return Err(Outage::Rejected),
+            (BAD_VALUE, _) => return Err(Outage::BadValue.into()),
+            (REJECTED, _) => return Err(Outage::Rejected.into()),
+            (CALENDAR_WANTED, _) => {
+                let time = from_micros(u64::from_le_bytes(self.take()?));
+                return Err(Failure::CalendarWanted(time));
+            }
             (granted, Action::Decide(demand)) => (granted.into(), demand.goal),
             _ => return Ok(None),
         };
-        let (mut times, mut view, mut ledger) = ([0; 2], View::default(), [0; 3]);
+        let (mut times, mut view, mut ledger) = ([0; 2], View::default(), [0; 2]);
         let ledger_len = if goal == Goal::Reserve { ledger.len() } else { 0 };
         let mut is_sound = true;
         for number in
@@ -73,7 +98,7 @@ impl<'a> Reply<'a> {
         let [now, at] = times;
         is_sound
             .then_some(Some((Reading { granted, now, at, view }, ledger)))
-            .ok_or(Outage::BadValue)
+            .ok_or(Outage::BadValue.into())
     }
 
     fn take<const N: usize>(&mut self) -> Result<[u8; N], Outage> {

@@ -7,11 +7,12 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 use limiter_core::Outage;
+use smallvec::SmallVec;
 
 use super::queue::Entry;
 use super::send::{OnDetour, send};
 use super::{Node, Store, Verdicts};
-use crate::script::{Action, Call, Reply};
+use crate::script::{Action, Call, Failure, Reply};
 
 /// A task that carries one batch at a time until the queue is empty.
 pub(super) struct Courier {
@@ -99,21 +100,35 @@ pub(super) fn errand(
     async move { carry(&store, &errand.0, &mut [entry], &|| ()).await }
 }
 
+/// A step is sent again only if it was not taken, for want of a calendar. A second time is for a
+/// block that came in between.
+const MOST_ROUNDS: usize = 3;
+
 async fn carry(store: &Store, node: &Arc<Node>, entries: &mut [Entry], on_detour: OnDetour<'_>) {
-    let mut call = Call::default();
-    for entry in &*entries {
-        for (earlier, step) in entry.job.iter().enumerate() {
-            call.push(step, entry.callers.len(), earlier);
+    let (deadline, mut outage) = (entries[0].queued_at + store.options.deadline, Outage::Rejected);
+    for _ in 0..MOST_ROUNDS {
+        let mut call = Call::default();
+        for entry in entries.iter().filter(|entry| !entry.callers.is_empty()) {
+            for (earlier, step) in entry.job.iter().enumerate() {
+                call.push(step, entry.callers.len(), earlier);
+            }
         }
-    }
-    let deadline = entries[0].queued_at + store.options.deadline;
-    match send(store, node, &call, deadline, on_detour).await {
-        Ok((bytes, _)) => {
-            let mut reply = Reply::new(&bytes);
-            entries.iter_mut().for_each(|entry| deliver(entry, &mut reply));
+        let bytes = match send(store, node, &call, deadline, on_detour).await {
+            Ok((bytes, _)) => bytes,
+            Err(error) => {
+                outage = error.cause();
+                break;
+            }
+        };
+        let mut reply = Reply::new(&bytes);
+        let unanswered = entries.iter_mut().filter(|entry| !entry.callers.is_empty());
+        unanswered.for_each(|entry| deliver(entry, &mut reply));
+        if entries.iter().all(|entry| entry.callers.is_empty()) {
+            return;
         }
-        Err(error) => entries.iter_mut().for_each(|entry| fail(entry, error.cause())),
+        store.note_server_time(reply.clock());
     }
+    entries.iter_mut().for_each(|entry| fail(entry, outage));
 }
 
 impl Drop for Courier {
@@ -132,25 +147,30 @@ fn fail(entry: &mut Entry, outage: Outage) {
     }
 }
 
+/// Answers the entry's callers, unless it has to be sent again.
 fn deliver(entry: &mut Entry, reply: &mut Reply<'_>) {
-    let (last, earlier) = entry.job.split_last().expect("a job has a step");
     // Only a job of one step has several callers.
-    let mut so_far = Ok(Verdicts::new());
-    let mut add = |verdict: Result<_, _>, is_last: bool| {
-        match (&mut so_far, verdict) {
-            (Ok(verdicts), Ok(verdict)) => verdicts.extend(verdict),
-            (_, Err(outage)) => so_far = Err(outage),
-            (Err(_), Ok(_)) => {}
-        }
-        is_last.then(|| std::mem::replace(&mut so_far, Ok(Verdicts::new())))
-    };
-    for step in earlier {
-        reply.read(step, 1, |verdict| drop(add(verdict, false)));
+    let (times, mut callers) =
+        (entry.callers.len(), std::mem::take(&mut entry.callers).into_iter());
+    let (mut so_far, mut wanted) = (Ok(Verdicts::new()), SmallVec::<[_; 1]>::new());
+    for (index, step) in entry.job.iter().enumerate() {
+        reply.read(step, times, |verdict| {
+            match (&mut so_far, verdict) {
+                (_, Err(Failure::CalendarWanted(time))) => wanted.push((step.key.clone(), time)),
+                (_, Err(Failure::Outage(outage))) => so_far = Err(outage),
+                (Ok(verdicts), Ok(verdict)) => verdicts.extend(verdict),
+                (Err(_), Ok(_)) => {}
+            }
+            if index + 1 == entry.job.len() && wanted.is_empty() {
+                let outcome = std::mem::replace(&mut so_far, Ok(Verdicts::new()));
+                let _ = callers.next().map(|caller| caller.send(outcome));
+            }
+        });
     }
-    let mut callers = entry.callers.drain(..);
-    reply.read(last, callers.len(), |verdict| {
-        if let (Some(caller), Some(outcome)) = (callers.next(), add(verdict, true)) {
-            let _ = caller.send(outcome);
-        }
-    });
+    // Each key's first step only looks, and its failure vetoes the rest, so nothing was charged.
+    entry.callers = callers.collect();
+    for (key, time) in wanted {
+        let steps = entry.job.iter_mut().filter(|step| step.key == key);
+        steps.for_each(|step| step.calendar_at = Some(time));
+    }
 }

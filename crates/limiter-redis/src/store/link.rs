@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use limiter_core::{Nanos, Outage};
+use limiter_core::Outage;
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use tokio::sync::{Notify, watch};
@@ -138,7 +138,7 @@ impl Shared {
         // A server that wants a password hangs up on a command as long as the script, without a
         // word.
         within(dialer.timeout(), heartbeat().exec_async(&mut connection)).await?;
-        let load = Call::default().with_source(Moment { local: Nanos::ZERO, injected: None });
+        let load = Call::default().with_source(Moment::default());
         within(dialer.timeout(), load.exec_async(&mut connection)).await?;
         Ok(connection)
     }

@@ -82,6 +82,7 @@ fn exercise<A: RedisAlgorithm>(
         rule: Arc::clone(&rule),
         start: Start::default(),
         action,
+        calendar_at: None,
     };
     Ok(actions.map(step).into())
 }

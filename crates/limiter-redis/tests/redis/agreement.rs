@@ -8,9 +8,9 @@ use limiter_bucket::{LeakyBucket, TokenBucket};
 use limiter_core::{Decision, Limiter, Quota, Reason};
 use limiter_ipcooldown::BanRule;
 use limiter_redis::RedisAlgorithm;
-use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
+use limiter_window::{FixedWindow, SlidingLog, SlidingWindow, Weekday};
 
-use crate::support::{Bench, millis, secs};
+use crate::support::{Bench, millis, quota, secs};
 
 const TRACES: u64 = 24;
 const STEPS: usize = 200;
@@ -24,8 +24,6 @@ enum Operations {
     Plain,
     /// Those and receipts.
     Receipts,
-    /// Those and changes of settings, with no receipt kept over a change.
-    Changes,
     /// Those and changes of settings.
     All,
 }
@@ -47,7 +45,7 @@ async fn agree<A: RedisAlgorithm>(operations: Operations, settings: impl Fn(&mut
         let shared = bench.limiter(&format!("trace {seed}"), rule.clone());
         let (remote, local) =
             (shared.key("k"), Limiter::with_clock(rule.clone(), bench.clock.clone()));
-        let mut receipts = Vec::new();
+        let (mut receipts, mut used) = (Vec::new(), vec![rule.clone()]);
         for step in 0..STEPS {
             let period = rule.quota().period().as_micros() as u64;
             let mut pause = || match rng.u8(..20) {
@@ -72,9 +70,10 @@ async fn agree<A: RedisAlgorithm>(operations: Operations, settings: impl Fn(&mut
                     local.block_for(block);
                     remote.block_for(block).await.unwrap();
                 }
-                3..6 if matches!(operations, Operations::Changes | Operations::All) => {
-                    receipts.retain(|_| operations == Operations::All);
-                    rule = settings(&mut rng);
+                3..6 if operations == Operations::All => {
+                    let earlier = rng.choice(&used).filter(|_| rng.bool()).cloned();
+                    rule = earlier.unwrap_or_else(|| settings(&mut rng));
+                    used.push(rule.clone());
                     local.reconfigure(rule.clone());
                     shared.reconfigure(rule.clone()).unwrap();
                     // A key takes new settings up at its next call.
@@ -117,15 +116,9 @@ fn any_quota(rng: &mut Rng) -> Quota {
     Quota::new(permits.unwrap(), period.unwrap()).unwrap()
 }
 
-/// A permit takes whole microseconds, so neither store has to round a bucket's refund.
+/// A change of rate rounds a level to the store's tick. These never need that.
 fn round_quota(rng: &mut Rng) -> Quota {
-    let permits = rng.choice([1, 4, 10, 50, 1_000]).unwrap();
-    Quota::new(permits, secs(rng.choice([1, 60, 3_600]).unwrap())).unwrap()
-}
-
-/// A change of rate rounds a level to the store's tick, so the buckets change only their size here.
-fn one_a_second() -> Quota {
-    Quota::new(20, secs(20)).unwrap()
+    Quota::new(rng.choice([3, 7, 11, 49]).unwrap(), secs(20)).unwrap()
 }
 
 fn margin(rng: &mut Rng) -> Duration {
@@ -145,18 +138,17 @@ fn leaky(quota: Quota, rng: &mut Rng) -> LeakyBucket {
 #[tokio::test]
 async fn token_bucket() {
     agree(Operations::Plain, |rng| token(any_quota(rng), rng)).await;
-    agree(Operations::Receipts, |rng| token(round_quota(rng), rng)).await;
-    agree(Operations::Changes, |rng| {
-        TokenBucket::new(one_a_second()).burst(rng.u64(1..20)).unwrap()
-    })
-    .await;
+    agree(Operations::Receipts, |rng| token(any_quota(rng), rng)).await;
+    let settings =
+        |rng: &mut Rng| TokenBucket::new(round_quota(rng)).burst(rng.u64(1..40)).unwrap();
+    agree(Operations::All, settings).await;
 }
 
 #[tokio::test]
 async fn leaky_bucket() {
     agree(Operations::Plain, |rng| leaky(any_quota(rng), rng)).await;
-    agree(Operations::Receipts, |rng| leaky(round_quota(rng), rng)).await;
-    agree(Operations::Changes, |rng| leaky(one_a_second(), rng)).await;
+    agree(Operations::Receipts, |rng| leaky(any_quota(rng), rng)).await;
+    agree(Operations::All, |rng| leaky(round_quota(rng), rng)).await;
 }
 
 #[tokio::test]
@@ -164,6 +156,26 @@ async fn fixed_window() {
     let settings = |rng: &mut Rng| {
         let window = FixedWindow::new(any_quota(rng)).margin(margin(rng)).unwrap();
         if rng.bool() { window.aligned() } else { window }
+    };
+    agree(Operations::Receipts, settings).await;
+    agree(Operations::All, settings).await;
+}
+
+#[tokio::test]
+async fn calendar_window() {
+    let settings = |rng: &mut Rng| {
+        let permits = rng.choice([3, 100]).unwrap();
+        let window = |period| FixedWindow::new(quota(&format!("{permits}/{period}")));
+        let window = match rng.u8(..6) {
+            0 => window("day"),
+            1 => window("week").aligned(),
+            2 => window("week").starting_on(Weekday::Sunday).unwrap(),
+            3 => window("month").starting_on_day(31).unwrap(),
+            _ => window("month").aligned(),
+        };
+        rng.choice([None, Some("Asia/Tokyo"), Some("America/Santiago")])
+            .unwrap()
+            .map_or(window, |zone| window.zone(zone).unwrap())
     };
     agree(Operations::Receipts, settings).await;
     agree(Operations::All, settings).await;
@@ -184,6 +196,39 @@ async fn sliding_log() {
     let settings = |rng: &mut Rng| SlidingLog::new(any_quota(rng)).margin(margin(rng)).unwrap();
     agree(Operations::Receipts, settings).await;
     agree(Operations::All, settings).await;
+}
+
+/// Refunds come hundreds of admissions late, where Redis notes them and rewrites nothing.
+#[tokio::test]
+async fn a_long_sliding_log_with_late_refunds() {
+    let (bench, mut rng) = (Bench::start().await, Rng::with_seed(1));
+    let rules = ["2000/s", "1500/700ms"].map(|text| SlidingLog::new(quota(text)));
+    let shared = bench.limiter("long", rules[0]);
+    let (remote, local) = (shared.key("k"), Limiter::with_clock(rules[0], bench.clock.clone()));
+    let mut receipts = Vec::new();
+    for step in 0..6_000 {
+        bench.clock.advance(millis(rng.u64(..4)));
+        if step % 700 == 699 {
+            local.reconfigure(rules[step / 700 % 2]);
+            shared.reconfigure(rules[step / 700 % 2]).unwrap();
+        }
+        let (cost, large) = (rng.u64(1..12), rng.u64(..1_500));
+        assert_eq!(
+            in_micros(remote.peek(large).await),
+            in_micros(local.peek(large)),
+            "step {step}"
+        );
+        let (remote, local) =
+            (remote.claim(cost).try_reserve().await, local.claim(cost).try_reserve());
+        assert_eq!(remote.is_ok(), local.is_ok(), "step {step}");
+        receipts.extend(remote.ok().zip(local.ok()).map(|pair| (pair, cost)));
+        if receipts.len() > 250 {
+            let ((remote, local), cost) = receipts.remove(rng.usize(..receipts.len()));
+            let actual = rng.u64(..cost);
+            local.settle(actual);
+            remote.settle(actual).await.unwrap();
+        }
+    }
 }
 
 #[tokio::test]

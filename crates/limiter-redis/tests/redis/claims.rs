@@ -103,7 +103,35 @@ async fn a_refund_from_before_a_slower_quota_erases_nobody_elses_use() {
     limiter.reconfigure(TokenBucket::new(quota("10/min"))).unwrap();
     limiter.try_acquire_n("k", 9).await.unwrap();
     refilled_since.cancel().await.unwrap();
-    assert_eq!(left(limiter.peek("k", 0).await), 0);
+    assert_eq!(left(limiter.peek("k", 0).await), 1);
+}
+
+#[tokio::test]
+async fn a_bucket_that_was_kept_empty_refunds_everything() {
+    let bench = Bench::start().await;
+    let limit = bench.limiter("api", TokenBucket::new(quota("10/s"))).key("k");
+    limit.try_acquire_n(5).await.unwrap();
+    let receipt = limit.claim(5).try_reserve().await.unwrap();
+    for _ in 0..10 {
+        bench.clock.advance(millis(100));
+        assert_eq!(left(limit.try_acquire().await), 0);
+    }
+    receipt.cancel().await.unwrap();
+    assert_eq!(left(limit.peek(0).await), 5);
+}
+
+#[tokio::test]
+async fn receipts_past_a_buckets_last_layer_get_less_back_and_never_more() {
+    let bench = Bench::start().await;
+    let limit = bench.limiter("api", TokenBucket::new(quota("2000/hour"))).key("k");
+    let mut receipts = Vec::new();
+    for _ in 0..1_030 {
+        receipts.push(limit.claim(1).try_reserve().await.unwrap());
+    }
+    for receipt in receipts {
+        receipt.cancel().await.unwrap();
+    }
+    assert_eq!(left(limit.peek(0).await), 1_994);
 }
 
 #[tokio::test]
@@ -126,7 +154,7 @@ async fn the_largest_debt_and_the_longest_block_do_not_wrap() {
 }
 
 #[tokio::test]
-async fn a_refund_deep_in_a_long_log_comes_at_once_and_never_admits_too_many() {
+async fn a_refund_deep_in_a_long_log_comes_off_its_own_admission() {
     let bench = Bench::start().await;
     let log = bench.limiter("log", SlidingLog::new(quota("400/min"))).key("k");
     log.try_acquire_n(100).await.unwrap();
@@ -139,7 +167,7 @@ async fn a_refund_deep_in_a_long_log_comes_at_once_and_never_admits_too_many() {
     receipt.cancel().await.unwrap();
     assert_eq!(left(log.peek(0).await), 100);
     bench.clock.set(secs(60));
-    assert_eq!(left(log.peek(0).await), 100, "it was taken off the oldest entry, now gone");
+    assert_eq!(left(log.peek(0).await), 200);
     let wait = Some(secs(10) + millis(150));
     assert_eq!(refusal(log.peek(350).await), (Reason::Limited, wait));
     bench.clock.set(secs(70));

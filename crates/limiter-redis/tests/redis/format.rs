@@ -1,11 +1,12 @@
-//! The stored format, version 1, as `docs/src/redis-format.md` has it. Running fleets depend on
+//! The stored formats, 1 and 2, as `docs/src/redis-format.md` has it. Running fleets depend on
 //! every byte here: a change needs a new version.
 
 use std::collections::HashSet;
 
 use limiter_bucket::{LeakyBucket, TokenBucket};
+use limiter_core::Quota;
 use limiter_ipcooldown::BanRule;
-use limiter_redis::{Redis, RedisAlgorithm};
+use limiter_redis::{Redis, RedisAlgorithm, RedisLimiter};
 use limiter_testservers::Server;
 use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
 
@@ -18,9 +19,49 @@ fn numbers(numbers: &[u64]) -> Vec<u8> {
     numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
 }
 
+pub(crate) fn record_at(
+    time: u64,
+    letter: u8,
+    settings: &[u64],
+    x_and_y: [u64; 2],
+    tail: &[u64],
+) -> Vec<u8> {
+    [
+        vec![1, letter],
+        numbers(settings),
+        numbers(&[time]),
+        numbers(&x_and_y),
+        vec![0],
+        numbers(tail),
+    ]
+    .concat()
+}
+
 fn record(letter: u8, settings: &[u64], x_and_y: [u64; 2], tail: &[u64]) -> Vec<u8> {
-    [vec![1, letter], numbers(settings), numbers(&[NOW]), numbers(&x_and_y), vec![0], numbers(tail)]
-        .concat()
+    record_at(NOW, letter, settings, x_and_y, tail)
+}
+
+fn with_length(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u32).to_le_bytes(), bytes].concat()
+}
+
+/// The one key's record, from its time on, with the ledger left out.
+fn body(bench: &Bench, settings: usize) -> (u8, Vec<u8>) {
+    let key = keys(&bench.server).concat();
+    let record = bench.server.try_run(("GET", &key));
+    let record: Vec<u8> = record.unwrap_or_else(|_| {
+        bench.server.try_run::<Vec<Vec<u8>>>(("ZRANGE", &key, 0, 0)).unwrap().concat()
+    });
+    let (state, rest) = record[2 + 8 * settings..].split_at(24);
+    (record[0], [state, &rest[1 + 32 * usize::from(rest[0])..]].concat())
+}
+
+fn second_format(state: [u64; 3], note: &[u64], earlier: &[u8], tail: &[u64]) -> (u8, Vec<u8>) {
+    (
+        2,
+        [numbers(&state), with_length(&numbers(note)), with_length(earlier), numbers(tail)]
+            .concat(),
+    )
 }
 
 /// The key after one permit was taken a second before `NOW`, and two at `NOW`.
@@ -76,6 +117,88 @@ async fn a_block_or_a_receipt_adds_the_ledger() {
     let mut expected = record(b'f', &[10, 60 * SECOND, 0, 0], [160 * SECOND, 2], &ledger);
     expected[58] = 1;
     assert_eq!((stored, epoch > 0), (expected, true));
+}
+
+#[tokio::test]
+async fn open_receipts_are_noted_in_format_2_until_they_end() {
+    let bench = Bench::start().await;
+    bench.clock.set(secs(100));
+    let bucket = bench.limiter("api", TokenBucket::new(quota("10/min"))).key("alice");
+    let receipts = [
+        bucket.claim(3).try_reserve().await.unwrap(),
+        bucket.claim(4).try_reserve().await.unwrap(),
+    ];
+    let layers = [0, 2, 7, 0, 1, 1, 3, 0, 2, 1, 4, 0];
+    assert_eq!(body(&bench, 3), second_format([NOW, 7, 0], &layers, &[], &[]));
+    drop(receipts);
+    eventually("the receipts end", async || body(&bench, 3) == (1, numbers(&[NOW, 7, 0]))).await;
+
+    bench.server.run::<()>("FLUSHALL");
+    let ban = bench.limiter("api", BanRule::new(quota("10/min"), secs(5)).unwrap());
+    let _attempt = ban.key("alice").claim(1).try_reserve().await.unwrap();
+    assert_eq!(body(&bench, 5), second_format([NOW, 0, 0], &[NOW], &[], &[0, NOW]));
+}
+
+#[tokio::test]
+async fn what_earlier_settings_counted_is_kept_in_format_2_until_it_expires() {
+    async fn change<A: RedisAlgorithm>(bench: &Bench, new: fn(Quota) -> A) -> RedisLimiter<A> {
+        bench.server.run::<()>("FLUSHALL");
+        let limiter = bench.limiter("api", new(quota("10/min")));
+        limiter.try_acquire_n("alice", 2).await.unwrap();
+        limiter.reconfigure(new(quota("10/10s"))).unwrap();
+        limiter.try_acquire("alice").await.unwrap();
+        limiter
+    }
+    let earlier =
+        |until, letter, settings: &[u64], x_and_y: [u64; 2], tail: &[u64], note: &[u64]| {
+            let (head, tail) =
+                ([vec![1, letter], numbers(settings)].concat(), with_length(&numbers(tail)));
+            [numbers(&[until, NOW]), head, numbers(&x_and_y), tail, with_length(&numbers(note))]
+                .concat()
+        };
+    let (bench, minute_end) = (Bench::start().await, 160 * SECOND);
+    bench.clock.set(secs(100));
+
+    change(&bench, SlidingLog::new).await;
+    assert_eq!(
+        body(&bench, 2),
+        second_format([NOW, 3, 3], &[10, 60 * SECOND, minute_end], &[], &[NOW])
+    );
+
+    change(&bench, SlidingWindow::new).await;
+    let left = earlier(162 * SECOND, b'w', &[1, 6 * SECOND, 10, 10], [3, 0], &[16, 3], &[]);
+    assert_eq!(body(&bench, 4), second_format([NOW, 3, 0], &[36 * SECOND], &left, &[100, 3]));
+
+    let fixed = change(&bench, FixedWindow::new).await;
+    let left = earlier(
+        minute_end,
+        b'f',
+        &[10, 60 * SECOND, 0, 0],
+        [minute_end, 3],
+        &[],
+        &[NOW, minute_end],
+    );
+    assert_eq!(
+        body(&bench, 4),
+        second_format([NOW, 110 * SECOND, 3], &[NOW, minute_end], &left, &[])
+    );
+    bench.clock.set(secs(160));
+    fixed.try_acquire("alice").await.unwrap();
+    assert_eq!(body(&bench, 4), (1, numbers(&[minute_end, 170 * SECOND, 1])));
+}
+
+#[tokio::test]
+async fn a_calendar_of_its_own_is_a_number_among_the_settings() {
+    let bench = Bench::start().await;
+    let window = FixedWindow::new(quota("10/month")).starting_on_day(15).unwrap();
+    let key = used(&bench, window.zone("asia/tokyo").unwrap()).await;
+    // 2, and the first six bytes of the SHA-256 of "Asia/Tokyo 15".
+    let settings = [10, 2_630_016 * SECOND, 0, 2 + 0xe6c8894d261b];
+    let closes_at = (14 * 24 - 9) * 3_600 * SECOND;
+    assert_eq!(
+        bench.server.run::<Vec<u8>>(&format!("GET {key}")),
+        record(b'f', &settings, [closes_at, 3], &[])
+    );
 }
 
 #[tokio::test]

@@ -2,6 +2,8 @@
 
 mod addresses;
 mod agreement;
+mod alternation;
+mod calendar;
 mod claims;
 mod cluster;
 mod connecting;

@@ -41,9 +41,9 @@ async fn a_record_of_another_version_is_not_read_or_overwritten() {
     let limiter = bench.limiter("api", counter(5));
     limiter.try_acquire("k").await.unwrap();
     let key = keys(&bench.server).concat();
-    bench.server.try_run::<()>(("SETRANGE", &key, 0, b"\x02")).unwrap();
+    bench.server.try_run::<()>(("SETRANGE", &key, 0, b"\x03")).unwrap();
     assert_eq!(outage(limiter.try_acquire("k").await), Some(Outage::BadValue));
-    assert_eq!(bench.server.try_run::<Vec<u8>>(("GET", &key)).unwrap()[0], 2);
+    assert_eq!(bench.server.try_run::<Vec<u8>>(("GET", &key)).unwrap()[0], 3);
 }
 
 fn damage(record: &mut Vec<u8>, rng: &mut Rng) {
@@ -59,13 +59,15 @@ fn damage(record: &mut Vec<u8>, rng: &mut Rng) {
     }
 }
 
-async fn survives_damage(bench: &Bench, rule: impl RedisAlgorithm) {
+/// Every other record has been under the settings `earlier`.
+async fn survives_damage<A: RedisAlgorithm>(bench: &Bench, rule: A, earlier: A) {
     let (limiter, server) = (bench.limiter("api", rule.clone()), &bench.server);
     let (limit, mut rng, mut unreadable) = (limiter.key("damaged"), Rng::with_seed(7), 0);
-    for round in 0..150 {
+    for round in 0..400 {
         server.run::<()>("FLUSHALL");
         bench.clock.advance(secs(7));
-        limit.try_acquire().await.unwrap();
+        let first = if round % 2 == 0 { rule.clone() } else { earlier.clone() };
+        limiter.key_with("damaged", first).unwrap().try_acquire().await.unwrap();
         bench.clock.advance(secs(7));
         let receipt = limit.claim(2).try_reserve().await.unwrap();
         let key = keys(server).concat();
@@ -99,8 +101,10 @@ async fn survives_damage(bench: &Bench, rule: impl RedisAlgorithm) {
 #[tokio::test]
 async fn random_damage_to_a_record_breaks_nothing_else() {
     let bench = Bench::start().await;
-    for_each_algorithm!(quota("10/min"), |rule| {
-        survives_damage(&bench, rule).await;
+    let quotas = ["10/min", "5/2min"].map(quota);
+    for_each_algorithm!(|make| {
+        survives_damage(&bench, make(quotas[0]), make(quotas[1])).await;
     });
-    survives_damage(&bench, BanRule::new(quota("10/min"), secs(60)).unwrap()).await;
+    let [rule, earlier] = quotas.map(|quota| BanRule::new(quota, secs(60)).unwrap());
+    survives_damage(&bench, rule, earlier).await;
 }

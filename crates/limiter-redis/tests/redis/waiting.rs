@@ -166,3 +166,18 @@ async fn a_user_who_is_over_quota_holds_up_nobody_at_the_shared_limit() {
     assert_eq!(left(claim("modest").acquire().await), 0);
     assert_eq!((waiter.is_finished(), left(total.peek("all", 0).await)), (false, 7));
 }
+
+#[tokio::test]
+async fn turning_shadow_mode_on_lets_every_waiter_go() {
+    let bench = Bench::start().await;
+    let limiter = bench.limiter("api", counter(1));
+    limiter.try_acquire("k").await.unwrap();
+    let before = script_calls(&bench.server);
+    let waiters = [(); 3].map(|()| tokio::spawn(limiter.acquire("k")));
+    eventually("they have asked", async || script_calls(&bench.server) > before).await;
+    assert!(limiter.peek("k", 1).await.is_err() && !waiters.iter().any(|it| it.is_finished()));
+    limiter.monitor().set_shadow(true);
+    for waiter in waiters {
+        assert!(waiter.await.unwrap().unwrap().shadowed().is_some());
+    }
+}

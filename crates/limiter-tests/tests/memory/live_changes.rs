@@ -39,11 +39,11 @@ fn a_smaller_bucket_is_empty_but_not_in_debt() {
     limiter.try_acquire_n(1_000).unwrap();
     limiter.reconfigure(bucket("60/min").burst(10).unwrap());
     assert_eq!(refusal(limiter.try_acquire()), (Reason::Limited, Some(secs(1))));
-    // What did not fit is remembered until the old bucket would have been full again.
+    // What did not fit drains while the bucket is full, and is forgotten once the old one would be.
     clock.advance(secs(59));
     assert_eq!(left(&limiter), 10);
     limiter.reconfigure(bucket("1000/min").burst(995).unwrap());
-    assert_eq!(left(&limiter), 5);
+    assert_eq!(left(&limiter), 54);
 
     limiter.reconfigure(bucket("60/min").burst(10).unwrap());
     clock.advance(secs(60));
@@ -127,7 +127,7 @@ fn a_refund_from_before_a_slower_quota_gives_only_what_the_change_kept() {
     clock.advance(secs(1));
     first.cancel();
     second.cancel();
-    assert_eq!(left(&limiter), 3);
+    assert_eq!(left(&limiter), 4);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_larger_quota_wakes_the_first_waiter() {
 }
 
 #[test]
-fn a_limit_stays_exact_through_more_changes_than_it_has_words() {
+fn a_limit_stays_exact_through_hundreds_of_changes() {
     let (limiter, _) = paused(bucket("1000/hour"));
     for change in 1..=600 {
         limiter.reconfigure(
@@ -247,19 +247,51 @@ fn a_refund_is_dropped_when_its_window_can_no_longer_be_told() {
 }
 
 #[test]
-fn a_refund_erases_nothing_when_its_admission_lapsed_between_two_changes() {
+fn usage_counts_again_when_its_settings_return_and_can_still_be_refunded() {
     fn check<A: Algorithm>(new: fn(Quota) -> A) {
         let (limiter, clock) = paused(new(quota("10/min")));
-        let lapsed = limiter.claim(4).try_reserve().unwrap();
+        let receipt = limiter.claim(4).try_reserve().unwrap();
         limiter.reconfigure(new(quota("10/s")));
         clock.advance(secs(2));
+        assert_eq!(limiter.try_acquire().unwrap().remaining(), 9);
+        receipt.settle(3);
+        assert_eq!(left(&limiter), 9);
         limiter.reconfigure(new(quota("10/min")));
-        limiter.try_acquire_n(10).unwrap();
-        lapsed.cancel();
-        assert_eq!(left(&limiter), 0);
+        assert_eq!(left(&limiter), 6);
+    }
+    check(FixedWindow::new);
+    check(|quota| FixedWindow::new(quota).aligned());
+    check(SlidingWindow::new);
+    check(SlidingLog::new);
+}
+
+#[test]
+fn a_refund_erases_nothing_when_its_admission_lapsed_before_a_change() {
+    fn check<A: Algorithm>(new: fn(Quota) -> A) {
+        for is_used_since in [false, true] {
+            let (limiter, clock) = paused(new(quota("10/s")));
+            let lapsed = limiter.claim(4).try_reserve().unwrap();
+            clock.advance(secs(2));
+            limiter.try_acquire_n(is_used_since.into()).unwrap();
+            limiter.reconfigure(new(quota("10/min")));
+            limiter.try_acquire_up_to(10).unwrap();
+            lapsed.cancel();
+            assert_eq!(left(&limiter), 0);
+        }
     }
     check(TokenBucket::new);
     check(|quota| FixedWindow::new(quota).aligned());
     check(SlidingWindow::new);
     check(SlidingLog::new);
+}
+
+#[test]
+fn a_refund_comes_off_what_did_not_fit_a_smaller_bucket_first() {
+    let (limiter, _) = paused(bucket("100/hour"));
+    let [large, small] = [60, 35].map(|n| limiter.claim(n).try_reserve().unwrap());
+    limiter.reconfigure(bucket("10/hour"));
+    large.cancel();
+    assert_eq!(left(&limiter), 0);
+    small.settle(3);
+    assert_eq!(left(&limiter), 7);
 }

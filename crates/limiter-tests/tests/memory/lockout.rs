@@ -33,6 +33,37 @@ fn of_fifty_parallel_guesses_five_are_evaluated() {
 }
 
 #[test]
+fn correct_logins_at_once_are_told_to_retry_in_a_moment_and_not_of_a_ban() {
+    let (logins, clock) = lockout(|rule| rule);
+    let mut rounds = 0;
+    let mut waiting = 20;
+    while waiting > 0 {
+        let (started, refused): (Vec<_>, Vec<_>) =
+            (0..waiting).map(|_| logins.attempt("ann")).partition(Result::is_ok);
+        (rounds, waiting) = (rounds + 1, refused.len());
+        assert!(refused.into_iter().all(|it| refusal(it) == (Reason::Busy, Some(ms(250)))));
+        clock.advance(ms(250));
+        started.into_iter().flatten().for_each(LoginAttempt::succeed);
+    }
+    assert_eq!((rounds, logins.peek("ann").unwrap().remaining()), (4, 4));
+}
+
+#[test]
+fn a_ban_is_told_once_its_attempts_have_failed_or_taken_half_a_minute() {
+    let (logins, clock) = lockout(|rule| rule);
+    let mut attempts = Vec::from_iter((0..5).map(|_| logins.attempt("ann").unwrap()));
+    let _stuck = Vec::from_iter((0..5).map(|_| logins.attempt("bob").unwrap()));
+    attempts.truncate(1);
+    assert_eq!(refusal(logins.peek("ann")).0, Reason::Busy);
+    attempts.clear();
+    assert_eq!(refusal(logins.peek("ann")), (Reason::Blocked, Some(secs(600))));
+    clock.advance(ms(29_999));
+    assert_eq!(refusal(logins.peek("bob")).0, Reason::Busy);
+    clock.advance(ms(1));
+    assert_eq!(refusal(logins.peek("bob")), (Reason::Blocked, Some(secs(570))));
+}
+
+#[test]
 fn correct_logins_never_count_and_take_back_only_themselves() {
     let (logins, clock) = lockout(|rule| rule);
     assert_eq!([(); 4].map(|()| logins.attempt("ann").unwrap().remaining()), [4, 3, 2, 1]);
@@ -48,7 +79,7 @@ fn a_success_among_parallel_attempts_lifts_the_ban_that_it_helped_to_start() {
     let (logins, clock) = lockout(|rule| rule);
     let slow = logins.attempt("ann").unwrap();
     clock.advance(secs(1));
-    assert_eq!(fail_until_banned(&logins), (4, 600));
+    assert_eq!(std::iter::from_fn(|| logins.attempt("ann").ok()).count(), 4);
     slow.succeed();
     assert_eq!(fail_until_banned(&logins), (1, 600));
 }

@@ -2,6 +2,9 @@
 
 mod adapters;
 mod addresses;
+mod alternation;
+mod calendar;
+mod ceilings;
 mod combined;
 mod contract;
 mod governor_agreement;

@@ -125,6 +125,55 @@ fn a_bucket_refunds_what_it_would_not_have_refilled_anyway() {
 }
 
 #[test]
+fn a_bucket_that_was_kept_empty_refunds_everything() {
+    let (limiter, clock) = paused(bucket("10/s"));
+    limiter.try_acquire_n(5).unwrap();
+    let receipt = limiter.claim(5).try_reserve().unwrap();
+    for _ in 0..10 {
+        clock.advance(ms(100));
+        assert_eq!(limiter.try_acquire().unwrap().remaining(), 0);
+    }
+    receipt.cancel();
+    assert_eq!(left(&limiter), 5);
+}
+
+#[test]
+fn a_bucket_refunds_what_a_block_kept_from_refilling() {
+    let (limiter, clock) = paused(bucket("10/s"));
+    let receipt = limiter.claim(6).try_reserve().unwrap();
+    limiter.try_acquire_n(2).unwrap();
+    limiter.block_for(secs(30));
+    receipt.cancel();
+    clock.advance(secs(30));
+    assert_eq!(left(&limiter), 8);
+}
+
+/// The share of 200,000 tokens a minute that an hour of calls uses, when each reserves 4,000, takes
+/// 30 s and costs 1,000.
+fn percent_used_by_slow_calls(burst: u64) -> u64 {
+    let (limiter, clock) = paused(bucket("200_000/min").burst(burst).unwrap());
+    let (mut calls, mut used) = (std::collections::VecDeque::<(_, Receipt)>::new(), 0);
+    while clock.now() < secs(3_600) {
+        while calls.front().is_some_and(|&(ends, _)| ends <= clock.now()) {
+            calls.pop_front().unwrap().1.settle(1_000);
+        }
+        while let Ok(receipt) = limiter.claim(4_000).try_reserve() {
+            calls.push_back((clock.now() + secs(30), receipt));
+            used += 1_000;
+        }
+        clock.advance(ms(100));
+    }
+    100 * used / (60 * 200_000)
+}
+
+/// In any 30 s a bucket may reserve its burst and 100,000, and a quarter of that is used. So with
+/// the default burst no refund can make it more than 75%.
+#[test]
+fn a_client_with_slow_calls_uses_nearly_all_that_its_estimates_allow() {
+    assert_eq!([200_000, 240_000, 320_000].map(percent_used_by_slow_calls), [74, 84, 100]);
+}
+
+#[test]
 fn a_refund_wakes_the_first_waiter_even_one_with_a_short_timeout() {
     for_each_algorithm!(|new| {
         let (limiter, clock) = paused(new("10/hour"));

@@ -110,7 +110,7 @@ fn the_end_of_time_gives_no_extra_permit() {
 
 #[test]
 fn the_real_clock_counts_from_the_unix_epoch() {
-    let year = quota("1/year");
+    let year = quota("1/365days");
     let next_year =
         Limiter::new(FixedWindow::new(year).aligned()).try_acquire().unwrap().reset_after();
     let end = (SystemTime::UNIX_EPOCH.elapsed().unwrap() + next_year).as_secs_f64()
@@ -200,4 +200,35 @@ fn shadow_mode_counts_refuses_nothing_and_makes_nobody_wait() {
     assert_eq!((table.monitor().shadowed(), table.len()), (5, 1));
     table.monitor().set_shadow(false);
     assert_eq!(refusal(table.try_acquire(&1)), (Reason::Limited, Some(secs(1))));
+}
+
+#[test]
+fn turning_shadow_mode_on_lets_every_waiter_go() {
+    let (limiter, clock) = paused(log("1/hour"));
+    let table = Keyed::<u8, _>::with_options(
+        log("1/hour"),
+        Options::with_clock(clock.clone()).monitor(limiter.monitor()),
+    );
+    let enforced = Limiter::with_clock(log("1/hour"), clock);
+    let claims =
+        [limiter.claim(1), table.key(&0).unwrap().claim(1), table.key(&1).unwrap().claim(1)];
+    assert!(
+        claims.iter().all(|claim| claim.try_acquire().is_ok()) && enforced.try_acquire().is_ok()
+    );
+    let mut tasks = vec![waiter(limiter.claim(1).and(enforced.claim(1)))];
+    tasks.extend(claims.iter().cycle().take(6).cloned().map(waiter));
+    assert_eq!(finished(&mut tasks).len(), 0);
+    limiter.monitor().set_shadow(true);
+    assert_eq!(finished(&mut tasks), [1, 2, 3, 4, 5, 6]);
+    assert_eq!(limiter.monitor().shadowed(), 6);
+}
+
+#[test]
+fn shadow_mode_gives_all_that_is_asked_up_to_and_charges_what_there_is() {
+    let limiter = Limiter::with_options(
+        bucket("10/s"),
+        Options::with_clock(ManualClock::paused()).shadow(true),
+    );
+    assert_eq!([100, 100].map(|most| limiter.try_acquire_up_to(most)), [Ok(100); 2]);
+    assert_eq!((limiter.monitor().shadowed(), refusal(limiter.peek(1)).1), (1, Some(ms(100))));
 }

@@ -126,3 +126,90 @@ fn events_tell_the_same_story() {
         expected
     );
 }
+
+#[test]
+fn tables_of_one_name_add_up_their_keys() {
+    let rows = metrics_of(|| {
+        let tables = [1_000, 1, 50].map(|keys| {
+            let table = Keyed::<u32, _>::with_options(
+                bucket("1/s"),
+                Options::with_clock(ManualClock::new()).name("api"),
+            );
+            (0..keys).for_each(|key| assert!(table.try_acquire(&key).is_ok()));
+            table
+        });
+        // The third is dropped, and its keys with it.
+        let [first, second, _] = tables;
+        std::mem::forget((first, second));
+    });
+    assert!(rows.contains(&"limiter_keys api 1001".to_owned()), "{rows:?}");
+}
+
+/// A subscriber and a recorder that use the table which they hear from.
+#[derive(Clone)]
+struct Reentrant(Keyed<u32, TokenBucket>, Arc<DebuggingRecorder>);
+
+impl Reentrant {
+    fn use_table(&self) {
+        (0..50).for_each(|key| _ = self.0.try_acquire(&(1_000 + key)));
+        self.0.reconfigure(self.0.algorithm());
+    }
+}
+
+impl std::io::Write for Reentrant {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.use_table();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+macro_rules! recorder_methods {
+    ($($describe:ident, $register:ident -> $handle:ident;)*) => {$(
+        fn $describe(&self, _: metrics::KeyName, _: Option<metrics::Unit>, _: metrics::SharedString) {}
+
+        fn $register(&self, key: &metrics::Key, metadata: &metrics::Metadata<'_>) -> metrics::$handle {
+            self.use_table();
+            self.1.$register(key, metadata)
+        }
+    )*};
+}
+
+impl metrics::Recorder for Reentrant {
+    recorder_methods! {
+        describe_counter, register_counter -> Counter;
+        describe_gauge, register_gauge -> Gauge;
+        describe_histogram, register_histogram -> Histogram;
+    }
+}
+
+#[test]
+fn a_subscriber_and_a_recorder_can_use_the_table() {
+    let clock = ManualClock::new();
+    let table = Keyed::with_options(bucket("1/s"), Options::with_clock(clock.clone()).max_keys(99));
+    let user = Reentrant(table.clone(), Arc::new(DebuggingRecorder::new()));
+    let (writer, (finished, has_finished)) = (user.clone(), std::sync::mpsc::channel());
+    std::thread::spawn(move || {
+        let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+        let _second = tracing::Dispatch::new(tracing_subscriber::fmt().finish());
+        let _subscribed = tracing::subscriber::set_default(
+            subscriber.with_writer(move || writer.clone()).finish(),
+        );
+        metrics::with_local_recorder(&user, || {
+            (0..9).for_each(|key| assert!(table.try_acquire(&key).is_ok()));
+            table.reset(&0);
+            table.reconfigure(bucket("2/s"));
+            clock.advance(Duration::from_secs(9));
+        });
+        let mut rows = user.1.snapshotter().snapshot().into_vec().into_iter();
+        let gauge = rows.find_map(|(.., value)| match value {
+            DebugValue::Gauge(keys) => Some(keys.0 as usize),
+            _ => None,
+        });
+        finished.send((gauge, table.len())).unwrap();
+    });
+    assert_eq!(has_finished.recv_timeout(Duration::from_secs(60)), Ok((Some(50), 50)));
+}

@@ -3,7 +3,7 @@ use std::time::Duration;
 use limiter_bucket::{LeakyBucket, TokenBucket};
 use limiter_core::ConfigError;
 use limiter_core::backend::parse_duration;
-use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
+use limiter_window::{FixedWindow, SlidingLog, SlidingWindow, Weekday};
 
 use super::fields::{Fields, choose};
 
@@ -45,15 +45,7 @@ const ALGORITHMS: [(&str, Builder); 5] = [
         set(LeakyBucket::new(fields.quota), fields.capacity.take(), LeakyBucket::capacity)
             .map(Settings::LeakyBucket)
     }),
-    ("fixed_window", |fields| {
-        let window =
-            set(FixedWindow::new(fields.quota), take_margin(fields)?, FixedWindow::margin)?;
-        Ok(Settings::FixedWindow(if fields.aligned.take() == Some(true) {
-            window.aligned()
-        } else {
-            window
-        }))
-    }),
+    ("fixed_window", |fields| fixed_window(fields).map(Settings::FixedWindow)),
     ("sliding_window", |fields| {
         let window =
             set(SlidingWindow::new(fields.quota), fields.slots.take(), SlidingWindow::slots)?;
@@ -75,6 +67,8 @@ impl Settings {
             ("starting_level", left.starting_level.is_some()),
             ("capacity", left.capacity.is_some()),
             ("aligned", left.aligned.is_some()),
+            ("zone", left.zone.is_some()),
+            ("starts_on", left.starts_on.is_some()),
             ("slots", left.slots.is_some()),
             ("margin", left.margin.is_some()),
         ];
@@ -87,6 +81,47 @@ impl Settings {
             None => Ok(settings),
         }
     }
+}
+
+fn fixed_window(fields: &mut Fields) -> Result<FixedWindow, ConfigError> {
+    let window = set(FixedWindow::new(fields.quota), take_margin(fields)?, FixedWindow::margin)?;
+    let (zone, first_day) = (fields.zone.take(), fields.starts_on.take());
+    let window = match fields.aligned.take() {
+        Some(false) if zone.is_some() || first_day.is_some() => {
+            return Err(ConfigError::new("aligned", false, "true, with a `zone` or `starts_on`"));
+        }
+        Some(true) => window.aligned(),
+        _ => window,
+    };
+    set(set(window, first_day.as_deref(), starting_on)?, zone.as_deref(), in_zone)
+}
+
+fn starting_on(window: FixedWindow, day: &str) -> Result<FixedWindow, ConfigError> {
+    use Weekday::*;
+    let weekdays = [
+        ("monday", Monday),
+        ("tuesday", Tuesday),
+        ("wednesday", Wednesday),
+        ("thursday", Thursday),
+        ("friday", Friday),
+        ("saturday", Saturday),
+        ("sunday", Sunday),
+    ];
+    match (day.parse(), choose("starts_on", day, &weekdays)) {
+        (Ok(day), _) => window.starting_on_day(day),
+        (_, Ok(weekday)) => window.starting_on(weekday),
+        _ => Err(ConfigError::new("starts_on", day, r#"1 to 31, or a weekday like "sunday""#)),
+    }
+}
+
+#[cfg(feature = "zones")]
+fn in_zone(window: FixedWindow, zone: &str) -> Result<FixedWindow, ConfigError> {
+    window.zone(zone)
+}
+
+#[cfg(not(feature = "zones"))]
+fn in_zone(_window: FixedWindow, zone: &str) -> Result<FixedWindow, ConfigError> {
+    Err(ConfigError::new("zone", zone, "none, or a build with the `zones` feature"))
 }
 
 fn set<A, T>(

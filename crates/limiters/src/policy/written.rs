@@ -59,6 +59,8 @@ fn convert(quota: &str, values: &BTreeMap<&str, String>) -> Result<Fields, Confi
         starting_level: count("starting_level")?,
         capacity: count("capacity")?,
         aligned: switch("aligned")?,
+        zone: text("zone"),
+        starts_on: text("starts_on"),
         slots: count("slots")?,
         margin: text("margin"),
         store: text("store").map(Secret),

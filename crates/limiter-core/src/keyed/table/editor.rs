@@ -3,10 +3,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Table;
+use crate::budget::Purpose;
 use crate::cell::Cell;
-use crate::keyed::shard::Shard;
+use crate::keyed::shard::{Home, Shard};
+use crate::keyed::{crowding, probe};
 use crate::sync::MutexGuard;
-use crate::{Algorithm, Key, Nanos};
+use crate::{Algorithm, Key, KeyRef, Nanos};
 
 /// A shard this small is swept whenever a key has expired. A larger one rests in between.
 pub(super) const SMALL_SHARD: usize = 64;
@@ -30,27 +32,81 @@ impl<K, A: Algorithm> Guarded<K, A> {
     }
 }
 
-/// A locked shard that may gain or lose keys. The ceiling's count is put right when it is dropped,
-/// so a panic in a key's code cannot leak room.
+/// A locked shard that may gain or lose keys. The ceiling's count and the budget are put right when
+/// it is dropped, so a panic in a key's code cannot leak room.
 pub(super) struct Editor<'a, K: Key, A: Algorithm> {
-    pub(super) table: &'a Table<K, A>,
+    table: &'a Table<K, A>,
     pub(super) index: usize,
-    pub(super) guard: MutexGuard<'a, Guarded<K, A>>,
+    guard: MutexGuard<'a, Guarded<K, A>>,
+    /// After `guard`, so that it is dropped once the shard is unlocked.
+    pub(super) key_report: KeyReport<'a, K, A>,
 }
 
-impl<K: Key, A: Algorithm> Editor<'_, K, A> {
+/// Keys gained or lost. Dropping it runs the application's recorder and subscriber.
+pub(super) struct KeyReport<'a, K: Key, A: Algorithm> {
+    pub(super) table: &'a Table<K, A>,
+    pub(super) change: isize,
+}
+
+impl<K: Key, A: Algorithm> Drop for KeyReport<'_, K, A> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.change != 0 {
+            self.table.note_size(self.change);
+        }
+    }
+}
+
+impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
+    pub(super) fn new(
+        table: &'a Table<K, A>,
+        index: usize,
+        guard: MutexGuard<'a, Guarded<K, A>>,
+    ) -> Self {
+        Self { table, index, guard, key_report: KeyReport { table, change: 0 } }
+    }
+
     pub(super) fn new_cell(&self, state: Option<A::State>) -> Arc<Cell<A>> {
         Arc::new(Cell::new(self.usage(state), Arc::clone(&self.table.context), self.now(), true))
     }
 
-    /// Takes room for one more key. Expired keys go first if the shard would have to grow.
-    pub(super) fn reserve(&mut self, would_grow: fn(&Shard<K, A>) -> bool) -> Option<()> {
-        if would_grow(self) && self.table.sweep_at(self.index) <= self.now() {
+    /// Whether the table would take `key`, with `extra_bytes` for its state or cell.
+    pub(super) fn has_room<Q: KeyRef<K> + ?Sized>(
+        &self,
+        hash: u64,
+        key: &Q,
+        home: Home,
+        extra_bytes: usize,
+    ) -> bool {
+        let Table { ceiling, context, evicts, .. } = self.table;
+        let bytes = self.growth(home) + probe::heap_bytes::<K>(key) + extra_bytes;
+        if ceiling.is_reached() || !context.budget.has_room(Purpose::NewKey, bytes) {
+            return false;
+        }
+        let in_bytes = context.budget.used() as f64 / context.budget.limit(Purpose::NewKey) as f64;
+        let fullness = ceiling.fullness().max(in_bytes);
+        let has_had_its_share = |address| {
+            crowding::has_had_its_share(address, self.sample_addresses(hash as usize), fullness)
+        };
+        *evicts
+            || fullness < crowding::CROWDED
+            || !probe::borrowed_address(key).is_some_and(has_had_its_share)
+    }
+
+    /// Takes room for `key`. Expired keys go first if the shard would have to grow.
+    pub(super) fn reserve<Q: KeyRef<K> + ?Sized>(
+        &mut self,
+        hash: u64,
+        key: &Q,
+        home: Home,
+        extra_bytes: usize,
+    ) -> Option<()> {
+        if self.is_full(home) && self.table.sweep_at(self.index) <= self.now() {
             self.sweep();
         }
-        self.table.ceiling.admit().then(|| {
+        (self.has_room(hash, key, home, extra_bytes) && self.table.ceiling.admit()).then(|| {
             self.guard.counted += 1;
-            self.table.note_size();
+            self.key_report.change += 1;
         })
     }
 
@@ -78,8 +134,9 @@ impl<K: Key, A: Algorithm> Editor<'_, K, A> {
         if gone > 0 {
             self.guard.counted -= gone;
             self.table.ceiling.release(gone);
-            self.table.note_size();
+            self.key_report.change -= gone as isize;
         }
+        self.report_bytes();
     }
 }
 

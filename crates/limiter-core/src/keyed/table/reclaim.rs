@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Table;
-use super::editor::SMALL_SHARD;
+use super::editor::{Editor, SMALL_SHARD};
 use crate::keyed::cleaner::Sweep;
 use crate::{Algorithm, Denied, Key, Nanos, Reason};
 
@@ -13,22 +13,59 @@ const CLEANER_REST_PER_KEY: u64 = 1_000;
 /// How often the cleaner looks at keys whose handles are still alive.
 const RECHECK: Nanos = Nanos(1_000_000_000);
 
+/// The most times that room is made for one key. Evicting cannot free what waiters hold.
+const MOST_TRIES: usize = 128;
+
+/// How much a table holds.
+#[derive(Clone, Copy)]
+struct Load {
+    keys: usize,
+    bytes: usize,
+}
+
 impl<K: Key, A: Algorithm> Table<K, A> {
-    /// Sweeps until a key has gone, and failing that evicts one if it may.
+    /// Repeats `edit`, which returns `None` when it needs room for a key, for as long as room can
+    /// be made.
+    pub(super) fn with_room<'a, R>(
+        &'a self,
+        mut editor: Editor<'a, K, A>,
+        hash: u64,
+        mut edit: impl FnMut(&mut Editor<'a, K, A>) -> Option<R>,
+    ) -> Result<R, Denied> {
+        let index = editor.index;
+        for _ in 0..MOST_TRIES {
+            let (now, load) = (editor.now(), self.load());
+            let result = edit(&mut editor);
+            self.finish(editor);
+            match result {
+                Some(result) => return Ok(result),
+                None => self.make_room(index, hash, now, load)?,
+            }
+            editor = self.edit(index, now);
+        }
+        Err(Denied::new(Reason::TableFull, Nanos::TICK))
+    }
+
+    fn load(&self) -> Load {
+        Load { keys: self.ceiling.len(), bytes: self.context.budget.used() }
+    }
+
+    /// Sweeps until the table holds less than it did, and failing that evicts a key if it may.
     #[cold]
-    pub(super) fn make_room(&self, first: usize, hash: u64, now: Nanos) -> Result<(), Denied> {
+    fn make_room(&self, first: usize, hash: u64, now: Nanos, before: Load) -> Result<(), Denied> {
+        let has_shrunk = || self.load().keys < before.keys || self.load().bytes < before.bytes;
         let mut order = (first..self.shards.len()).chain(0..first);
         let mut next_chance = Nanos::NEVER;
         for index in order.clone() {
             if self.sweep_at(index) <= now {
                 self.edit(index, now).sweep();
-                if !self.ceiling.is_reached() {
+                if has_shrunk() {
                     return Ok(());
                 }
             }
             next_chance = next_chance.min(self.sweep_at(index));
         }
-        if !self.ceiling.is_reached()
+        if has_shrunk()
             || self.evicts && order.any(|index| self.edit(index, now).evict(hash as usize))
         {
             return Ok(());

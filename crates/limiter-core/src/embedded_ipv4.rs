@@ -1,10 +1,10 @@
 //! IPv6 addresses that stand for an IPv4 client.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// The IPv4 address that a socket or a translator wrote as `address`.
 #[inline]
-pub(crate) fn translated_ipv4(address: Ipv6Addr) -> Option<Ipv4Addr> {
+pub fn translated_ipv4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     match address.segments() {
         // Mapped (RFC 4291), translated (RFC 2765), and NAT64's well-known prefix (RFC 6052).
         [0, 0, 0, 0, 0, 0xffff, ..] | [0, 0, 0, 0, 0xffff, 0, ..] | [0x64, 0xff9b, 0, 0, 0, 0, ..]
@@ -19,7 +19,7 @@ pub(crate) fn translated_ipv4(address: Ipv6Addr) -> Option<Ipv4Addr> {
 /// All the clients of one translator or Teredo server are in one /64, and would share a limit.
 ///
 /// ```
-/// use limiter_ipcooldown::client_address;
+/// use limiter_core::backend::client_address;
 ///
 /// assert_eq!(client_address("64:ff9b::192.0.2.1".parse()?).to_string(), "192.0.2.1");
 /// assert_eq!(client_address("2001:db8::1".parse()?).to_string(), "2001:db8::1");

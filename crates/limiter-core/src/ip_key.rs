@@ -1,12 +1,14 @@
-use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use core::fmt;
+use core::hash::{Hash, Hasher};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use limiter_core::ConfigError;
-
-use crate::client_address;
+use crate::embedded_ipv4::client_address;
 
 /// IPv4 keys are filed under `ffff:ffff::/32`. That is multicast, so no client has it.
 const V4_TAG: u64 = 0xffff_ffff << 32;
+
+/// The upper half of what an [`IpKey`] hashes, by which a table finds one inside any key.
+const HASH_TAG: u64 = u64::from_be_bytes(*b"\xffaddress");
 
 /// A client's address as a key of 8 bytes: all of an IPv4 address, or the /64 of an IPv6 one.
 ///
@@ -14,7 +16,7 @@ const V4_TAG: u64 = 0xffff_ffff << 32;
 /// finer is no limit. An IPv4-mapped or NAT64 address is its IPv4 address.
 ///
 /// ```
-/// use limiter_ipcooldown::IpKey;
+/// use limiter_core::IpKey;
 /// use std::net::IpAddr;
 ///
 /// let key = |text: &str| IpKey::from(text.parse::<IpAddr>().unwrap());
@@ -22,10 +24,25 @@ const V4_TAG: u64 = 0xffff_ffff << 32;
 /// assert_eq!(key("::ffff:192.0.2.1"), key("192.0.2.1"));
 /// assert_ne!(key("::ffff:192.0.2.1"), key("::ffff:198.51.100.9"));
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct IpKey(u64);
 
 impl IpKey {
+    /// The key that `Hasher::write_i128` was given, if it was given one.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn from_hashed(hashed: i128) -> Option<Self> {
+        ((hashed >> 64) as u64 == HASH_TAG).then_some(Self(hashed as u64))
+    }
+
+    /// How many of three ever smaller networks the two share: the /24, /32 and /48 of IPv6, or the
+    /// /8, /16 and /24 of IPv4.
+    #[cfg(feature = "std")]
+    pub(crate) fn shared_networks(self, other: Self) -> usize {
+        let prefixes = if self.0 >= V4_TAG { [40, 48, 56] } else { [24, 32, 48] };
+        prefixes.iter().filter(|&&bits| (self.0 ^ other.0).leading_zeros() >= bits).count()
+    }
+
     /// The first address of those that share this key.
     pub fn address(self) -> IpAddr {
         if self.0 >= V4_TAG {
@@ -33,6 +50,13 @@ impl IpKey {
         } else {
             Ipv6Addr::from_bits(u128::from(self.0) << 64).into()
         }
+    }
+}
+
+impl Hash for IpKey {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_i128((u128::from(HASH_TAG) << 64 | u128::from(self.0)) as i128);
     }
 }
 
@@ -73,57 +97,5 @@ impl fmt::Display for IpKey {
 impl fmt::Debug for IpKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "IpKey({self})")
-    }
-}
-
-/// How many leading bits make addresses one client. The default is /32 and /64.
-///
-/// ```
-/// use limiter_ipcooldown::{IpKey, Prefixes};
-///
-/// let prefixes = Prefixes::new(24, 48)?;
-/// let key = IpKey::from(prefixes.group("192.0.2.77".parse()?));
-/// assert_eq!(key.to_string(), "192.0.2.0");
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Prefixes {
-    v4_mask: Ipv4Addr,
-    v6_mask: Ipv6Addr,
-}
-
-impl Prefixes {
-    /// Groups IPv4 addresses by `v4` bits and IPv6 addresses by `v6` bits.
-    ///
-    /// # Errors
-    ///
-    /// If `v4` is above 32 or `v6` above 128.
-    pub fn new(v4: u8, v6: u8) -> Result<Self, ConfigError> {
-        let v4_net = ipnet::Ipv4Net::new(Ipv4Addr::UNSPECIFIED, v4);
-        let v6_net = ipnet::Ipv6Net::new(Ipv6Addr::UNSPECIFIED, v6);
-        Ok(Self {
-            v4_mask: v4_net.map_err(|_| ConfigError::new("IPv4 prefix", v4, "0 to 32"))?.netmask(),
-            v6_mask: v6_net.map_err(|_| ConfigError::new("IPv6 prefix", v6, "0 to 128"))?.netmask(),
-        })
-    }
-
-    /// The first address of `address`'s group.
-    #[inline]
-    pub fn group(self, address: IpAddr) -> IpAddr {
-        match client_address(address) {
-            IpAddr::V4(v4) => (v4 & self.v4_mask).into(),
-            IpAddr::V6(v6) => (v6 & self.v6_mask).into(),
-        }
-    }
-
-    /// Whether every group has an [`IpKey`] of its own.
-    pub(crate) fn fit_a_key(self) -> bool {
-        self.v6_mask.to_bits() as u64 == 0
-    }
-}
-
-impl Default for Prefixes {
-    fn default() -> Self {
-        Self { v4_mask: Ipv4Addr::BROADCAST, v6_mask: Ipv6Addr::from_bits(u128::MAX << 64) }
     }
 }
