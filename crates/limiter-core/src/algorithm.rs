@@ -18,6 +18,9 @@ pub trait Algorithm: Clone + Debug + PartialEq + Send + Sync + 'static {
     /// word is updated without a lock, and takes 8 bytes in a table.
     const PACKS: bool = false;
 
+    /// Whether a [`charge`](Self::charge) can add to [`heap_bytes`](Self::heap_bytes).
+    const GROWS: bool = false;
+
     /// The quota that this enforces.
     fn quota(&self) -> Quota;
 

@@ -10,7 +10,7 @@ use crate::budget::{Budget, WAITER_BYTES};
 use crate::context::Context;
 use crate::monitor::HasWaiters;
 use crate::step::{Request, Verb};
-use crate::sync::{Mutex, lock_with_backoff};
+use crate::sync::Mutex;
 use crate::{Algorithm, Decision, Nanos};
 
 mod by_thread;
@@ -129,7 +129,7 @@ impl<A: Algorithm> Cell<A> {
         work: impl FnOnce(&mut Slot<Usage<A>>) -> R,
     ) -> R {
         let words = (A::PACKS && !self.is_key).then_some(&self.words);
-        let locked = &mut *lock_with_backoff(&self.locked);
+        let locked = &mut *self.locked.lock();
         let Locked { slot, later_word, .. } = locked;
         let taken =
             words.and_then(|words| words.close(later_word)).map(|state| slot.meter.state = state);

@@ -1,13 +1,12 @@
-//! Locks and atomics: `parking_lot` with `std`, spinning without, and `loom`'s under its models.
+//! Locks and atomics, or `loom`'s under its models.
 
-#[cfg(all(feature = "std", not(limiter_loom)))]
-pub(crate) use parking_lot::{Mutex, MutexGuard};
 #[cfg(all(feature = "std", not(limiter_loom)))]
 pub(crate) use portable_atomic::AtomicUsize;
 #[cfg(not(limiter_loom))]
-pub(crate) use portable_atomic::{AtomicBool, AtomicU64};
-#[cfg(not(feature = "std"))]
-pub(crate) use spin::{Mutex, MutexGuard};
+pub(crate) use {
+    brief::{Mutex, MutexGuard},
+    portable_atomic::{AtomicBool, AtomicU64},
+};
 #[cfg(limiter_loom)]
 pub(crate) use {
     loom::sync::MutexGuard,
@@ -18,9 +17,6 @@ pub(crate) use {
 /// About a microsecond.
 const BACKOFF_SPINS: u32 = if cfg!(limiter_loom) { 0 } else { 64 };
 
-/// How often a thread stands back from a busy lock before it asks to be put to sleep.
-const BACKOFFS_BEFORE_SLEEP: u32 = if cfg!(limiter_loom) { 0 } else { 16 };
-
 /// Stands back after losing a race. The winner then keeps the cache line for a run of decisions,
 /// instead of both paying to move it for each one.
 #[cold]
@@ -28,18 +24,67 @@ pub(crate) fn back_off() {
     (0..BACKOFF_SPINS).for_each(|_| core::hint::spin_loop());
 }
 
-#[inline(always)]
-pub(crate) fn lock_with_backoff<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.try_lock().unwrap_or_else(|| lock_contended(mutex))
-}
+#[cfg(not(limiter_loom))]
+mod brief {
+    pub(crate) type MutexGuard<'a, T> = spin::MutexGuard<'a, T>;
 
-#[cold]
-fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    let retry = |_| {
-        back_off();
-        mutex.try_lock()
-    };
-    (0..BACKOFFS_BEFORE_SLEEP).find_map(retry).unwrap_or_else(|| mutex.lock())
+    /// How often a thread stands back from a busy lock before it takes naps instead.
+    #[cfg(feature = "std")]
+    const BACKOFFS_BEFORE_NAPS: u32 = 16;
+
+    /// A lock that is nearly always held for nanoseconds.
+    ///
+    /// It keeps no list of sleepers, so unlocking is a plain store. Looking for one to wake would be
+    /// a second atomic exchange, and a sixth of a key's decision.
+    pub(crate) struct Mutex<T>(spin::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(spin::Mutex::new(value))
+        }
+
+        pub(crate) fn get_mut(&mut self) -> &mut T {
+            self.0.get_mut()
+        }
+
+        #[inline(always)]
+        pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+            self.0.try_lock()
+        }
+
+        #[inline(always)]
+        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            self.try_lock().unwrap_or_else(|| self.lock_contended())
+        }
+
+        #[cold]
+        fn lock_contended(&self) -> MutexGuard<'_, T> {
+            let mut tries = 0u32;
+            loop {
+                wait(tries);
+                tries = tries.saturating_add(1);
+                if let Some(guard) = self.try_lock() {
+                    return guard;
+                }
+            }
+        }
+    }
+
+    /// A holder that takes this long is sweeping, or has lost its core and needs one.
+    #[cfg(feature = "std")]
+    fn wait(tries: u32) {
+        match tries.checked_sub(BACKOFFS_BEFORE_NAPS) {
+            None => super::back_off(),
+            Some(naps) => {
+                std::thread::sleep(core::time::Duration::from_micros(10 << (naps / 8).min(6)))
+            }
+        }
+    }
+
+    #[cfg(not(feature = "std"))]
+    fn wait(_tries: u32) {
+        super::back_off();
+    }
 }
 
 #[cfg(limiter_loom)]

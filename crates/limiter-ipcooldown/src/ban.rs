@@ -135,6 +135,8 @@ impl BanRule {
 impl Algorithm for BanRule {
     type State = BanState;
 
+    const GROWS: bool = true;
+
     fn quota(&self) -> Quota {
         self.failures
     }

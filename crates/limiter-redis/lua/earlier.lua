@@ -9,7 +9,7 @@
 --   adopt(at, last_charge, ...)
 --   expiry()                   when an admission made now would expire
 local function changes_for(head)
-  local MOST_KEPT, ENTRY = 7, '<c' .. #head .. 'I8I8I4c0I4c0'
+  local MOST_KEPT, SHORTEST_KEEP, ENTRY = 7, 600e6, '<c' .. #head .. 'I8I8I4c0I4c0'
 
   -- The functions for settings that a record holds. Nothing in those can be trusted yet.
   local function stored_rule(stored_head)
@@ -79,7 +79,7 @@ local function changes_for(head)
       texts[#texts + 1] = written(old_head, old_rule.leave())
       local room = wanted and rule.resume(wanted[2], wanted[3], wanted[4], wanted[5] or nil, at, last_charge)
         or rule.adopt(at, last_charge, old_rule.export())
-      kept_until = math.max(kept_until, idle_at, rule.expiry())
+      kept_until = math.max(kept_until, idle_at, rule.expiry(), at + SHORTEST_KEEP)
       return false, pack('<I8I8', kept_until, last_charge) .. table.concat(texts), room
     end,
   }

@@ -68,7 +68,9 @@ if letter == 'f' then
       expiry = function() return closing_time(at) end,
       
       -- A window that may need a calendar is not opened again while its settings are left.
+      -- What does not fit the count must not be refunded from it.
       save_aside = function(cost)
+        if used + cost > MOST_PERMITS then counts_from, origin = at + 2, 0 end
         return save((used > 0 or aligned == 0 or period < 86400e6) and cost or 0)
       end,
 

@@ -81,8 +81,13 @@ if letter == 'w' then
       edges = head:sub(3, 18) .. head:sub(27),
       resume = load,
       expiry = function() return expiry_of(slot) end,
-      save_aside = save,
       leave = function() return save(0) end,
+
+      -- What does not fit the count must not be refunded from it.
+      save_aside = function(cost)
+        if used + cost > MOST_PERMITS then counts_from = pack('<I8', at + 1) end
+        return save(cost)
+      end,
 
       export = function()
         return used, counts, start_of, math.max(first_counted(), start_of(math.max(slot - slots, 0)))

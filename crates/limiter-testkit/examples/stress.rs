@@ -39,7 +39,7 @@ const CHECKS: [Check; 10] = [
         format!("{mebibytes:?} MiB")
     }),
     ("25,000 pairs of settings in turn", || {
-        fn check<A: Algorithm>(settings: fn(&mut fastrand::Rng) -> A) {
+        fn check<A: alternation::RandomSettings>() {
             let clock = ManualClock::new();
             let unused = |first| -> alternation::Take<A> {
                 let table = Keyed::<u8, A>::with_options(
@@ -50,13 +50,13 @@ const CHECKS: [Check; 10] = [
                     table.key_with(&0, it.clone()).is_ok_and(|key| key.try_acquire().is_ok())
                 })
             };
-            alternation::check(settings, &clock, unused, 1_000..6_000);
+            alternation::check(&clock, unused, 1_000..6_000);
         }
-        check(alternation::token_bucket);
-        check(alternation::leaky_bucket);
-        check(alternation::fixed_window);
-        check(alternation::sliding_window);
-        check(alternation::sliding_log);
+        check::<TokenBucket>();
+        check::<LeakyBucket>();
+        check::<FixedWindow>();
+        check::<SlidingWindow>();
+        check::<SlidingLog>();
         "between the stricter and the sum".into()
     }),
     ("100,000 waiters", || {

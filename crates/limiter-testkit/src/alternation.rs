@@ -28,15 +28,14 @@ pub fn in_turn<A>(
 /// at most what the two give together.
 ///
 /// `unused` makes a limit on `clock`.
-pub fn check<A: Algorithm>(
-    settings: fn(&mut Rng) -> A,
+pub fn check<A: RandomSettings>(
     clock: &ManualClock,
     unused: impl Fn(A) -> Take<A>,
     seeds: Range<u64>,
 ) {
     for seed in seeds {
         let mut random = Rng::with_seed(seed);
-        let pair = [settings(&mut random), settings(&mut random)];
+        let pair = [A::random(&mut random), A::random(&mut random)];
         clock.advance(Duration::from_millis(random.u64(..100_000)));
         let alone = pair.clone().map(|settings| Limiter::with_clock(settings, clock.clone()));
         let (take, longest_run) = (unused(pair[0].clone()), [1, 3, 150][random.usize(..3)]);
@@ -53,8 +52,10 @@ pub fn check<A: Algorithm>(
             clock.advance(Duration::from_millis(100));
         }
         let [one, other] = admitted_alone;
+        let one_window = pair.iter().map(|it| it.quota().permits() as usize).max();
+        let lost = one_window.filter(|_| A::BLURS_USAGE && longest_run > 3).unwrap_or(0);
         assert!(
-            (one.min(other)..=one + other).contains(&admitted),
+            (one.min(other).saturating_sub(lost)..=one + other).contains(&admitted),
             "seed {seed}: {admitted} admitted, and alone {admitted_alone:?}, runs of {longest_run}, {pair:?}"
         );
     }
@@ -69,29 +70,48 @@ fn margin(random: &mut Rng) -> Duration {
     Duration::from_millis([0, 250][random.usize(..2)])
 }
 
-/// Random settings.
-pub fn token_bucket(random: &mut Rng) -> TokenBucket {
-    TokenBucket::new(quota(random)).burst(random.u64(1..=20)).expect("a burst")
+/// An algorithm that [`check`] can try.
+pub trait RandomSettings: Algorithm {
+    /// Whether it knows only roughly when its usage was. The first change can then cost one window,
+    /// which frequent changes make up for and rare ones need not.
+    const BLURS_USAGE: bool = false;
+
+    /// Small quotas, of seconds or an hour.
+    fn random(random: &mut Rng) -> Self;
 }
 
-/// Random settings.
-pub fn leaky_bucket(random: &mut Rng) -> LeakyBucket {
-    LeakyBucket::new(quota(random)).capacity(random.u64(1..=20)).expect("a capacity")
+impl RandomSettings for TokenBucket {
+    fn random(random: &mut Rng) -> Self {
+        Self::new(quota(random)).burst(random.u64(1..=20)).expect("a burst")
+    }
 }
 
-/// Random settings.
-pub fn fixed_window(random: &mut Rng) -> FixedWindow {
-    let window = FixedWindow::new(quota(random)).margin(margin(random)).expect("a short margin");
-    if random.bool() { window.aligned() } else { window }
+impl RandomSettings for LeakyBucket {
+    fn random(random: &mut Rng) -> Self {
+        Self::new(quota(random)).capacity(random.u64(1..=20)).expect("a capacity")
+    }
 }
 
-/// Random settings.
-pub fn sliding_window(random: &mut Rng) -> SlidingWindow {
-    let window = SlidingWindow::new(quota(random)).slots([1, 10, 60][random.usize(..3)]);
-    window.and_then(|window| window.margin(margin(random))).expect("few slots and a short margin")
+impl RandomSettings for FixedWindow {
+    fn random(random: &mut Rng) -> Self {
+        let window = Self::new(quota(random)).margin(margin(random)).expect("a short margin");
+        if random.bool() { window.aligned() } else { window }
+    }
 }
 
-/// Random settings.
-pub fn sliding_log(random: &mut Rng) -> SlidingLog {
-    SlidingLog::new(quota(random)).margin(margin(random)).expect("a short margin")
+impl RandomSettings for SlidingWindow {
+    const BLURS_USAGE: bool = true;
+
+    fn random(random: &mut Rng) -> Self {
+        let window = Self::new(quota(random)).slots([1, 10, 60][random.usize(..3)]);
+        window
+            .and_then(|window| window.margin(margin(random)))
+            .expect("few slots and a short margin")
+    }
+}
+
+impl RandomSettings for SlidingLog {
+    fn random(random: &mut Rng) -> Self {
+        Self::new(quota(random)).margin(margin(random)).expect("a short margin")
+    }
 }

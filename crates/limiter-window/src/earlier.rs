@@ -12,6 +12,10 @@ use limiter_core::Nanos;
 /// Past this many, the counts that were left longest ago are dropped.
 const MOST_KEPT: usize = 7;
 
+/// Counts are kept at least this long, so that short windows which change every few minutes do not
+/// pay for a move each time.
+const SHORTEST_KEEP: Nanos = Nanos(600_000_000_000);
+
 /// Counts `C`, each with the settings `A` that it is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Earlier<A, C>(Option<Box<Kept<A, C>>>);
@@ -19,7 +23,7 @@ pub(crate) struct Earlier<A, C>(Option<Box<Kept<A, C>>>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Kept<A, C> {
     counts: Vec<(A, C)>,
-    /// When all the usage from before the last change has expired, under any of the settings.
+    /// By then all the usage from before the last change has expired, under any of the settings.
     until: Nanos,
     /// No admission has been later than this.
     last_charge: Nanos,
@@ -76,7 +80,7 @@ impl<A, C> Earlier<A, C> {
             kept.counts.remove(0);
         }
         kept.counts.push(left);
-        kept.until = kept.until.max(until);
+        kept.until = kept.until.max(until).max(now + SHORTEST_KEEP);
         wanted
     }
 }

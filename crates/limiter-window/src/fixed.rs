@@ -34,6 +34,8 @@ use window::Window;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FixedWindow {
     quota: Quota,
+    /// A packed state is its closing time above this many bits of count.
+    count_bits: u32,
     edges: Edges,
 }
 
@@ -47,7 +49,8 @@ pub struct FixedWindowState {
 impl FixedWindow {
     /// Windows of `quota`'s period.
     pub fn new(quota: Quota) -> Self {
-        Self { quota, edges: Edges::new(quota.period_nanos()) }
+        let count_bits = (u64::BITS - quota.permits().leading_zeros()).min(u64::BITS - 1);
+        Self { quota, count_bits, edges: Edges::new(quota.period_nanos()) }
     }
 
     /// Opens windows by the clock and the calendar, in UTC: on the minute, on the hour, at midnight,
@@ -166,12 +169,6 @@ impl FixedWindow {
             format_args!("a period in {units}"),
         )
     }
-
-    /// A packed state is its closing time above this many bits of count.
-    #[inline]
-    fn count_bits(&self) -> u32 {
-        (u64::BITS - self.quota.permits().leading_zeros()).min(u64::BITS - 1)
-    }
 }
 
 impl Algorithm for FixedWindow {
@@ -204,12 +201,7 @@ impl Algorithm for FixedWindow {
     fn charge(&self, state: &mut FixedWindowState, now: Nanos, cost: u64) {
         state.window = state.window.at(&self.edges, now);
         state.window.used = state.window.used.saturating_add(cost);
-        state.earlier.charge(now, |edges, window| {
-            if edges.reopens_when_left() || window.is_open(edges, now) {
-                *window = window.at(edges, now);
-                window.used = window.used.saturating_add(cost);
-            }
-        });
+        state.earlier.charge(now, |edges, window| window.charge_while_left(edges, now, cost));
     }
 
     #[inline]
@@ -260,13 +252,13 @@ impl Algorithm for FixedWindow {
             // It can still be open, by a wall clock that is behind.
             return (!state.window.is_open(&self.edges, base)).then_some(0);
         };
-        let bits = self.count_bits();
+        let bits = self.count_bits;
         (used >> bits == 0 && time <= u64::MAX >> bits).then_some(time << bits | used)
     }
 
     #[inline]
     fn unpack(&self, word: u64, base: Nanos) -> FixedWindowState {
-        let bits = self.count_bits();
+        let bits = self.count_bits;
         Window::new(base + Nanos(word >> bits), word & ((1 << bits) - 1)).into()
     }
 }

@@ -55,6 +55,8 @@ impl SlidingLog {
 impl Algorithm for SlidingLog {
     type State = SlidingLogState;
 
+    const GROWS: bool = true;
+
     #[inline]
     fn quota(&self) -> Quota {
         self.quota

@@ -99,7 +99,7 @@ impl Algorithm for SlidingWindow {
     #[inline]
     fn charge(&self, state: &mut SlidingWindowState, now: Nanos, cost: u64) {
         self.slots.charge(&mut state.counts, now, cost);
-        state.earlier.charge(now, |slots, counts| slots.charge(counts, now, cost));
+        state.earlier.charge(now, |slots, counts| slots.charge_while_left(counts, now, cost));
     }
 
     #[inline]

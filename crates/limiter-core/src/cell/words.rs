@@ -32,12 +32,11 @@ impl<A: Algorithm> Words<A> {
     /// Decides without a lock, or returns `None` if this thread knows of no open word that will do.
     #[inline(always)]
     pub(super) fn decide(&self, clock: &SteadyClock, request: Request) -> Option<Decision> {
-        let held = if self.has_moved.load(Relaxed) { Some(self.by_thread.get()?) } else { None };
-        let word = match &held {
-            Some(held) => held.as_deref()?,
-            None => &self.first,
-        };
-        word.decide(clock, request)
+        if self.has_moved.load(Relaxed) {
+            self.by_thread.get()?.as_deref()?.decide(clock, request)
+        } else {
+            self.first.decide(clock, request)
+        }
     }
 
     /// Takes the state out of the word in use, if it was there.

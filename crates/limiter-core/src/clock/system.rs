@@ -76,10 +76,11 @@ impl<S: Sources> SystemClock<S> {
 
     #[inline(always)]
     fn within_stretch(&self) -> Option<Nanos> {
-        let first_count = self.first_count.load(Acquire);
+        // The counter comes first, so that nothing else has to be kept across that call.
+        let (counts, first_count) = (self.sources.counts(), self.first_count.load(Acquire));
         let (first_time, scale) = (self.first_time.load(Acquire), self.scale.load(Acquire));
         let is_whole = self.first_count.load(Relaxed) == first_count;
-        let counts = self.sources.counts().wrapping_sub(first_count);
+        let counts = counts.wrapping_sub(first_count);
         (is_whole && counts < self.stretch_counts)
             .then(|| Nanos(first_time + ((counts * scale) >> SCALE_BITS)))
     }

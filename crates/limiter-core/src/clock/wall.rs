@@ -42,11 +42,13 @@ impl WallClock {
     pub fn reading(&self, now: Nanos, period: Nanos) -> Nanos {
         match self.corrected_at.load(Acquire) {
             0 => now,
-            corrected_at => {
-                let before = shift(Nanos(corrected_at), &self.earlier_lead, period, 1);
-                shift(now, &self.lead, period, 1).max(before)
-            }
+            corrected_at => self.corrected_reading(now, period, Nanos(corrected_at)),
         }
+    }
+
+    #[cold]
+    fn corrected_reading(&self, now: Nanos, period: Nanos, corrected_at: Nanos) -> Nanos {
+        shift(now, &self.lead, period, 1).max(shift(corrected_at, &self.earlier_lead, period, 1))
     }
 
     /// The limiter's time at which [`reading`](Self::reading) reaches `reading`.
@@ -59,7 +61,7 @@ impl WallClock {
     }
 }
 
-#[inline]
+#[cold]
 fn shift(time: Nanos, lead: &AtomicI64, period: Nanos, direction: i64) -> Nanos {
     let lead = lead.load(Acquire);
     let lead = if lead.unsigned_abs() < period.0 { lead } else { lead % period.0 as i64 };

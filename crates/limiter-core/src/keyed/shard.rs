@@ -149,6 +149,10 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         request: Request,
     ) -> Option<Decision> {
         let (_, state) = self.plain.find_mut(hash, |(k, _)| key.is(k))?;
+        if !A::GROWS {
+            // If it shrinks, the next sweep notices.
+            return Some(request.apply(&self.rule, state, self.now));
+        }
         let old_bytes = self.rule.heap_bytes(state);
         let decision = request.apply(&self.rule, state, self.now);
         if self.rule.heap_bytes(state) != old_bytes {

@@ -14,7 +14,7 @@ use crate::cell::{Cell, Signal};
 use crate::context::Context;
 use crate::monitor::HasWaiters;
 use crate::step::Request;
-use crate::sync::{AtomicU64, Mutex, MutexGuard, lock_with_backoff};
+use crate::sync::{AtomicU64, Mutex, MutexGuard};
 use crate::{Algorithm, Decision, Denied, Nanos, Options, Reason};
 
 mod batch;
@@ -128,7 +128,7 @@ impl<K: Key, A: Algorithm> Table<K, A> {
         request: Request,
         now: Option<Nanos>,
     ) -> Decision {
-        let mut guard = lock_with_backoff(&self.shards[self.shard_of(hash)].0);
+        let mut guard = self.shards[self.shard_of(hash)].0.lock();
         let now = now.unwrap_or_else(|| {
             guard.shard.touch(hash, key);
             self.context.clock.latest()

@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 
-use fastrand::Rng;
-use limiter_bucket::TokenBucket;
+use limiter_bucket::{LeakyBucket, TokenBucket};
 use limiter_core::ManualClock;
 use limiter_redis::{Blocking, Redis, RedisAlgorithm};
 use limiter_testkit::alternation::{self, Take, in_turn};
@@ -51,14 +50,14 @@ fn settings_in_turn_starve_nobody_and_forget_nothing() {
 
 #[test]
 fn any_two_settings_admit_no_less_than_the_stricter_and_no_more_than_both() {
-    fn check<A: RedisAlgorithm>(settings: fn(&mut Rng) -> A) {
+    fn check<A: RedisAlgorithm + alternation::RandomSettings>() {
         let ((_server, redis, clock), made) = (start(), Cell::new(0));
         let unused = |first| unused(&redis, &made.replace(made.get() + 1).to_string(), first);
-        alternation::check(settings, &clock, unused, 0..8);
+        alternation::check(&clock, unused, 0..8);
     }
-    check(alternation::token_bucket);
-    check(alternation::leaky_bucket);
-    check(alternation::fixed_window);
-    check(alternation::sliding_window);
-    check(alternation::sliding_log);
+    check::<TokenBucket>();
+    check::<LeakyBucket>();
+    check::<FixedWindow>();
+    check::<SlidingWindow>();
+    check::<SlidingLog>();
 }

@@ -149,13 +149,12 @@ async fn what_earlier_settings_counted_is_kept_in_format_2_until_it_expires() {
         limiter.try_acquire("alice").await.unwrap();
         limiter
     }
-    let earlier =
-        |until, letter, settings: &[u64], x_and_y: [u64; 2], tail: &[u64], note: &[u64]| {
-            let (head, tail) =
-                ([vec![1, letter], numbers(settings)].concat(), with_length(&numbers(tail)));
-            [numbers(&[until, NOW]), head, numbers(&x_and_y), tail, with_length(&numbers(note))]
-                .concat()
-        };
+    let earlier = |letter, settings: &[u64], x_and_y: [u64; 2], tail: &[u64], note: &[u64]| {
+        let (head, tail) =
+            ([vec![1, letter], numbers(settings)].concat(), with_length(&numbers(tail)));
+        [numbers(&[700 * SECOND, NOW]), head, numbers(&x_and_y), tail, with_length(&numbers(note))]
+            .concat()
+    };
     let (bench, minute_end) = (Bench::start().await, 160 * SECOND);
     bench.clock.set(secs(100));
 
@@ -166,7 +165,7 @@ async fn what_earlier_settings_counted_is_kept_in_format_2_until_it_expires() {
     );
 
     change(&bench, SlidingWindow::new).await;
-    let left = earlier(162 * SECOND, b'w', &[1, 6 * SECOND, 10, 10], [3, 0], &[16, 3], &[]);
+    let left = earlier(b'w', &[1, 6 * SECOND, 10, 10], [3, 0], &[16, 3], &[]);
     assert_eq!(body(&bench, 4), second_format([NOW, 3, 0], &[36 * SECOND], &left, &[100, 3]));
 
     let fixed = change(&bench, FixedWindow::new).await;
@@ -182,9 +181,9 @@ async fn what_earlier_settings_counted_is_kept_in_format_2_until_it_expires() {
         body(&bench, 4),
         second_format([NOW, 110 * SECOND, 3], &[NOW, minute_end], &left, &[])
     );
-    bench.clock.set(secs(160));
+    bench.clock.set(secs(700));
     fixed.try_acquire("alice").await.unwrap();
-    assert_eq!(body(&bench, 4), (1, numbers(&[minute_end, 170 * SECOND, 1])));
+    assert_eq!(body(&bench, 4), (1, numbers(&[700 * SECOND, 710 * SECOND, 1])));
 }
 
 #[tokio::test]

@@ -39,7 +39,7 @@ impl Edges {
     }
 
     /// The reading at which the window closes that an admission at `opened` would open.
-    #[inline]
+    #[inline(never)] // It is needed once a window, and would crowd the decisions in between.
     pub(super) fn closing_time(&self, opened: Nanos) -> Nanos {
         let reading = self.reading(opened);
         match &self.calendar {

@@ -47,6 +47,18 @@ impl Window {
         }
     }
 
+    /// Counts an admission that was made under other settings.
+    pub(super) fn charge_while_left(&mut self, edges: &Edges, now: Nanos, cost: u64) {
+        if edges.reopens_when_left() || self.is_open(edges, now) {
+            *self = self.at(edges, now);
+            // What did not fit the count must not be refunded from it.
+            if cost > u64::MAX - self.used {
+                (self.since, self.origin) = (Some(now + Nanos::TICK + Nanos::TICK), Nanos::ZERO);
+            }
+            self.used = self.used.saturating_add(cost);
+        }
+    }
+
     pub(super) fn refund(&mut self, edges: &Edges, now: Nanos, charge: &Charge, amount: u64) {
         let its_window = charge.at + charge.reset_after;
         let is_own_window = its_window == edges.time_of(self.closes_at);

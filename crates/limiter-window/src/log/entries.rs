@@ -83,15 +83,15 @@ impl SlidingLogState {
 
     #[inline]
     pub(super) fn heap_bytes(&self) -> usize {
-        let longer = if self.longer.is_some() { size_of::<LongerQuota>() } else { 0 };
-        self.entries.capacity() * size_of::<Entry>() + longer
+        // Always counting the longer quota is a few bytes too many, and spares each decision a look.
+        self.entries.capacity() * size_of::<Entry>() + size_of::<LongerQuota>()
     }
 
     /// What is used in the `span` up to `now` if that is no more than `most`, or else when it will be.
-    #[inline]
+    #[inline(always)]
     pub(super) fn used_within(&self, span: Nanos, now: Nanos, most: u64) -> Result<u64, Nanos> {
         let (first, total) = (self.first_live(span, now), self.total());
-        match self.used_from(first) {
+        match total.wrapping_sub(self.total_before(first)) {
             used if used <= most => Ok(used),
             _ => {
                 let last_to_go = self.find(first, |entry| total.wrapping_sub(entry.total) > most);

@@ -103,6 +103,15 @@ impl Slots {
         counts.total += cost;
     }
 
+    /// Counts an admission that was made under other settings.
+    pub(super) fn charge_while_left(&self, counts: &mut Counts, now: Nanos, cost: u64) {
+        // What does not fit the count must not be refunded from it.
+        if cost > u64::MAX - self.live(counts, self.slot_of(now)).1 {
+            counts.since = now + Nanos::TICK;
+        }
+        self.charge(counts, now, cost);
+    }
+
     #[inline]
     pub(super) fn idle_at(&self, counts: &Counts) -> Nanos {
         let youngest = counts.by_age.iter().position(|&count| count > 0);
