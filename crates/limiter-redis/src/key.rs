@@ -30,6 +30,12 @@ const CLUSTER_SLOTS: u16 = 16_384;
 pub trait RedisKey {
     /// Any bytes, of any length. They must be the same in every process.
     fn key_bytes(&self) -> impl AsRef<[u8]>;
+
+    /// The client's address, if the key is one. With it, one network cannot fill the table that
+    /// decides during an outage.
+    fn key_address(&self) -> Option<IpKey> {
+        None
+    }
 }
 
 macro_rules! keys {
@@ -45,8 +51,26 @@ macro_rules! keys {
 
 keys!(|key| key, for str, String, [u8], Vec<u8>);
 keys!(|key| key.to_string(), for u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
-keys!(|key| key.to_string(), for IpKey);
-keys!(|key| client_address(*key).to_string(), for IpAddr);
+
+impl RedisKey for IpKey {
+    fn key_bytes(&self) -> impl AsRef<[u8]> {
+        self.to_string()
+    }
+
+    fn key_address(&self) -> Option<IpKey> {
+        Some(*self)
+    }
+}
+
+impl RedisKey for IpAddr {
+    fn key_bytes(&self) -> impl AsRef<[u8]> {
+        client_address(*self).to_string()
+    }
+
+    fn key_address(&self) -> Option<IpKey> {
+        Some((*self).into())
+    }
+}
 
 impl<const N: usize> RedisKey for [u8; N] {
     fn key_bytes(&self) -> impl AsRef<[u8]> {
@@ -59,6 +83,10 @@ macro_rules! keys_behind {
         impl<K: RedisKey + ?Sized> RedisKey for $pointer {
             fn key_bytes(&self) -> impl AsRef<[u8]> {
                 K::key_bytes(self)
+            }
+
+            fn key_address(&self) -> Option<IpKey> {
+                K::key_address(self)
             }
         }
     )*};

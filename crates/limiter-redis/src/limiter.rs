@@ -183,7 +183,8 @@ impl<A: RedisAlgorithm> RedisLimiter<A> {
     }
 
     fn subject<Q: RedisKey + ?Sized>(&self, key: &Q, own_rule: Option<Arc<Rule>>) -> Subject {
-        Subject { limit: Arc::clone(&self.shared), key: self.shared.namespace.key(key), own_rule }
+        let (address, key) = (key.key_address(), self.shared.namespace.key(key));
+        Subject { limit: Arc::clone(&self.shared), key, address, own_rule }
     }
 }
 

@@ -1,7 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use limiter_core::{Allowed, Decision, Denied, Keyed, Limiter, Nanos, Options, Reason, Receipt};
+use limiter_core::{
+    Allowed, Decision, Denied, IpKey, Keyed, Limiter, Nanos, Options, Reason, Receipt,
+};
 
 use crate::RedisAlgorithm;
 use crate::rule::Rule;
@@ -62,13 +64,19 @@ impl Fallback for DenyAll {
     }
 }
 
-struct InMemory<A: RedisAlgorithm>(Keyed<Arc<[u8]>, A>);
+type LocalKey = (Arc<[u8]>, Option<IpKey>);
+
+fn local_key(subject: &Subject) -> LocalKey {
+    (Arc::clone(&subject.key.bytes), subject.address)
+}
+
+struct InMemory<A: RedisAlgorithm>(Keyed<LocalKey, A>);
 
 impl<A: RedisAlgorithm> InMemory<A> {
     fn limiter(&self, subject: &Subject) -> Result<Limiter<A>, Denied> {
         match &subject.own_rule {
-            Some(rule) => self.0.key_with(&subject.key.bytes, rule.algorithm::<A>().clone()),
-            None => self.0.key(&subject.key.bytes),
+            Some(rule) => self.0.key_with(&local_key(subject), rule.algorithm::<A>().clone()),
+            None => self.0.key(&local_key(subject)),
         }
     }
 }
@@ -98,7 +106,7 @@ impl<A: RedisAlgorithm> Fallback for InMemory<A> {
     }
 
     fn reset(&self, subject: &Subject) {
-        self.0.reset(&subject.key.bytes);
+        self.0.reset(&local_key(subject));
     }
 
     fn reconfigure(&self, rule: &Rule) {

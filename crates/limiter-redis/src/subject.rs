@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use limiter_core::backend::{Context, HasWaiters};
-use limiter_core::{Allowed, Decision, Denied, Nanos, Outage, Reason, Receipt};
+use limiter_core::{Allowed, Decision, Denied, IpKey, Nanos, Outage, Reason, Receipt};
 use smallvec::smallvec;
 
 use crate::key::{Namespace, StoredKey};
@@ -37,6 +37,7 @@ impl HasWaiters for Shared {
 pub(crate) struct Subject {
     pub(crate) limit: Arc<Shared>,
     pub(crate) key: StoredKey,
+    pub(crate) address: Option<IpKey>,
     /// Settings that were given to this key, and do not follow its limiter's.
     pub(crate) own_rule: Option<Arc<Rule>>,
 }

@@ -50,6 +50,16 @@ impl ClientKey {
     fn as_bytes(&self) -> &[u8] {
         &self.bytes[..self.len.into()]
     }
+
+    #[inline]
+    fn address(&self) -> Option<IpKey> {
+        match *self.as_bytes() {
+            [kind, ..] if kind != Kind::Address as u8 => None,
+            [_, a, b, c, d] => Some(Ipv4Addr::new(a, b, c, d).into()),
+            // The bytes after the /64 are zeros.
+            _ => self.bytes[1..].first_chunk::<16>().map(|&octets| Ipv6Addr::from(octets).into()),
+        }
+    }
 }
 
 impl From<&[u8]> for ClientKey {
@@ -102,16 +112,9 @@ impl Hash for ClientKey {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         // An address hashes as one, so that a table can tell its network.
-        match *self.as_bytes() {
-            [kind, a, b, c, d] if kind == Kind::Address as u8 => {
-                IpKey::from(Ipv4Addr::new(a, b, c, d)).hash(hasher);
-            }
-            [kind, ref network @ ..] if kind == Kind::Address as u8 => {
-                let mut octets = [0; 16];
-                octets[..8].copy_from_slice(network);
-                IpKey::from(Ipv6Addr::from(octets)).hash(hasher);
-            }
-            _ => self.as_bytes().hash(hasher),
+        match self.address() {
+            Some(address) => address.hash(hasher),
+            None => self.as_bytes().hash(hasher),
         }
     }
 }
@@ -127,5 +130,9 @@ impl fmt::Debug for ClientKey {
 impl limiter_redis::RedisKey for ClientKey {
     fn key_bytes(&self) -> impl AsRef<[u8]> {
         self.as_bytes()
+    }
+
+    fn key_address(&self) -> Option<IpKey> {
+        self.address()
     }
 }

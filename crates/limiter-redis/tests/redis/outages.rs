@@ -1,5 +1,7 @@
 //! One server that restarts, freezes, runs out of memory or loses replies.
 
+use std::net::IpAddr;
+
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use limiter_bucket::LeakyBucket;
@@ -63,6 +65,23 @@ async fn the_local_fallback_keeps_claims_receipts_waits_and_its_ceiling() {
     let both = windows.key("one").claim(1).and(leaky.key("k").claim(1));
     assert_eq!(both.acquire().await.unwrap().remaining(), 2);
     assert_eq!(bench.clock.now(), millis(300));
+}
+
+#[tokio::test]
+async fn one_network_cannot_fill_the_local_fallback() {
+    let mut bench = Bench::start().await;
+    let options = Options::with_clock(bench.clock.clone()).max_keys(1_000);
+    let limiter =
+        RedisLimiter::with_options(&bench.redis, "a", counter(1), OnOutage::Local, options)
+            .unwrap();
+    bench.server.kill();
+    let mut admitted = 0;
+    for host in 0..2_000 {
+        let address = IpAddr::from([0x2001, 0xdb8, 0, host, 0, 0, 0, 1]);
+        admitted += u32::from(limiter.try_acquire(&address).await.is_ok());
+    }
+    assert_eq!(admitted, 750);
+    assert!(limiter.try_acquire(&IpAddr::from([192, 0, 2, 1])).await.is_ok());
 }
 
 #[tokio::test]
