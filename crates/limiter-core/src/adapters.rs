@@ -1,5 +1,6 @@
 //! Iterators, streams, sinks and I/O that wait for a [`Limiter`](crate::Limiter).
 
+mod credit;
 #[cfg(feature = "std")]
 mod io;
 #[cfg(feature = "std")]
@@ -10,7 +11,6 @@ mod sink;
 mod stream;
 #[cfg(feature = "tokio")]
 mod tokio_io;
-mod toll;
 
 #[cfg(feature = "std")]
 pub use io::Throttled;

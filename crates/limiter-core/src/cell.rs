@@ -22,7 +22,8 @@ mod tests;
 mod word;
 mod words;
 
-pub(crate) use line::{MAX_LATENESS, Signal, Ticket};
+pub(crate) use line::Ticket;
+pub use line::{MAX_LATENESS, Signal};
 pub(crate) use slot::{AnySlot, Slot, Usage};
 use word::LaterWord;
 use words::Words;

@@ -20,7 +20,9 @@ pub struct Context {
 impl Context {
     /// The context that `options` describe.
     pub fn new(options: &Options) -> Self {
-        let own_monitor = || Monitor::new(Arc::clone(&options.name), options.shadow);
+        let own_monitor = || {
+            Monitor::new(options.name.clone().unwrap_or_else(|| "default".into()), options.shadow)
+        };
         Self {
             clock: options.clock.clone(),
             monitor: options.monitor.clone().unwrap_or_else(own_monitor),

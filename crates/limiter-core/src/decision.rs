@@ -85,8 +85,8 @@ pub struct Denied {
     /// `NEVER` when no time can be given.
     pub(crate) wait: Nanos,
     pub(crate) reason: Reason,
-    degraded: Option<Outage>,
-    limit: usize,
+    pub(crate) degraded: Option<Outage>,
+    pub(crate) limit: usize,
 }
 
 impl Denied {
@@ -134,7 +134,7 @@ impl Denied {
         (self.wait != Nanos::NEVER).then(|| self.wait.into())
     }
 
-    /// Which of several combined limits refused, counted from 0. If more than one did, this is the
+    /// Which limit of a claim or a plan refused, counted from 0. If more than one did, this is the
     /// one with the longest retry time.
     pub const fn limit(&self) -> usize {
         self.limit
@@ -184,6 +184,34 @@ pub enum Reason {
     Unavailable,
     /// The key is longer than the table [takes](crate::Options::max_key_len).
     KeyTooLong,
+    /// The key's plan has a quota of zero.
+    ZeroQuota,
+    /// The plan that came with the call cannot be used. Its `check` says why.
+    InvalidPlan,
+    /// The limiter has been closed, and serves no waiters.
+    Closed,
+}
+
+impl Reason {
+    /// Its name in metrics and in serialized decisions, such as `too_large`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Limited => "limited",
+            Self::TooLarge => "too_large",
+            Self::Blocked => "blocked",
+            Self::Queued => "queued",
+            Self::QueueFull => "queue_full",
+            Self::TimedOut => "timed_out",
+            Self::TableFull => "table_full",
+            Self::Busy => "busy",
+            Self::Forbidden => "forbidden",
+            Self::Unavailable => "unavailable",
+            Self::KeyTooLong => "key_too_long",
+            Self::ZeroQuota => "zero_quota",
+            Self::InvalidPlan => "invalid_plan",
+            Self::Closed => "closed",
+        }
+    }
 }
 
 impl fmt::Display for Reason {
@@ -200,6 +228,9 @@ impl fmt::Display for Reason {
             Self::Forbidden => "the address is on a deny list",
             Self::Unavailable => "the limiter's store is unavailable",
             Self::KeyTooLong => "the key is longer than the limiter takes",
+            Self::ZeroQuota => "the plan allows no requests",
+            Self::InvalidPlan => "the plan cannot be used",
+            Self::Closed => "the limiter is closed",
         })
     }
 }
@@ -221,4 +252,17 @@ pub enum Outage {
     Rejected,
     /// What is stored under this key cannot be read.
     BadValue,
+}
+
+impl Outage {
+    /// Its name in metrics and in serialized decisions, such as `bad_value`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::Disconnected => "disconnected",
+            Self::Overloaded => "overloaded",
+            Self::Rejected => "rejected",
+            Self::BadValue => "bad_value",
+        }
+    }
 }

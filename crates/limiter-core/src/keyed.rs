@@ -11,8 +11,10 @@ mod cleaner;
 mod crowding;
 mod probe;
 mod shard;
+mod state_table;
 mod table;
 
+pub use state_table::{ScanCursor, StateTable, TableState};
 use table::Table;
 
 /// What a [`Keyed`] can be keyed by. Implemented for every type that qualifies.

@@ -44,6 +44,7 @@ mod options;
 mod quota;
 mod rate;
 mod receipt;
+mod rules;
 mod step;
 mod sync;
 mod telemetry;
@@ -82,13 +83,18 @@ pub use receipt::Receipt;
 /// Parts for crates that add an algorithm or a store. Applications do not need them.
 pub mod backend {
     pub use crate::budget::{Budget, WAITER_BYTES};
+    pub use crate::cell::{MAX_LATENESS, Signal};
     pub use crate::clock::{SteadyClock, WallClock};
     pub use crate::context::Context;
     #[cfg(feature = "std")]
     pub use crate::duration_text::parse_duration;
     pub use crate::embedded_ipv4::{client_address, translated_ipv4};
     #[cfg(feature = "std")]
+    pub use crate::keyed::{ScanCursor, StateTable, TableState};
+    #[cfg(feature = "std")]
     pub use crate::limit::Settle;
     pub use crate::monitor::HasWaiters;
     pub use crate::rate::{Rate, Ticks};
+    pub use crate::rules::{behind_waiters, decide, retry_time, worst_refusal};
+    pub use crate::step::rescale;
 }

@@ -20,7 +20,7 @@ use crate::{Clock, Monitor};
 #[must_use]
 pub struct Options {
     pub(crate) clock: SteadyClock,
-    pub(crate) name: Arc<str>,
+    pub(crate) name: Option<Arc<str>>,
     pub(crate) shadow: bool,
     pub(crate) monitor: Option<Monitor>,
     pub(crate) max_waiters: usize,
@@ -48,7 +48,7 @@ impl Options {
     fn on(clock: SteadyClock) -> Self {
         Self {
             clock,
-            name: "default".into(),
+            name: None,
             shadow: false,
             monitor: None,
             max_waiters: 100_000,
@@ -64,7 +64,7 @@ impl Options {
 
     /// Names the limiter in metrics, events and HTTP headers. The default is `default`.
     pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: name.into().into(), monitor: None, ..self }
+        Self { name: Some(name.into().into()), monitor: None, ..self }
     }
 
     /// In shadow mode a limiter counts what it would refuse, refuses nothing and makes nobody wait.
@@ -78,6 +78,12 @@ impl Options {
             monitor: Some(monitor.clone()),
             ..self.name(monitor.name()).shadow(monitor.is_shadow())
         }
+    }
+
+    /// The name, if one has been set.
+    #[must_use]
+    pub fn given_name(&self) -> Option<&str> {
+        self.name.as_deref()
     }
 
     /// The most callers that may wait for one limit or key. The default is 100,000.

@@ -97,7 +97,7 @@ impl Request {
 
 /// Moves `state` to new settings, and says whether anything was left to move. What has expired under
 /// the old ones stays expired.
-pub(crate) fn rescale<A: Algorithm>(new: &A, old: &A, state: &mut A::State, now: Nanos) -> bool {
+pub fn rescale<A: Algorithm>(new: &A, old: &A, state: &mut A::State, now: Nanos) -> bool {
     let is_live = old.forget_at(state) > now;
     if is_live {
         new.rescale(old, state, now);

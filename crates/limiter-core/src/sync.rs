@@ -1,12 +1,12 @@
 //! Locks and atomics, or `loom`'s under its models.
 
-#[cfg(all(feature = "std", not(limiter_loom)))]
-pub(crate) use portable_atomic::AtomicUsize;
 #[cfg(not(limiter_loom))]
 pub(crate) use {
-    brief::{Mutex, MutexGuard},
+    brief::Mutex,
     portable_atomic::{AtomicBool, AtomicU64},
 };
+#[cfg(all(feature = "std", not(limiter_loom)))]
+pub(crate) use {brief::MutexGuard, portable_atomic::AtomicUsize};
 #[cfg(limiter_loom)]
 pub(crate) use {
     loom::sync::MutexGuard,

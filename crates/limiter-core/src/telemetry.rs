@@ -1,5 +1,5 @@
 //! Counters and events. With their features off this compiles to nothing. Keys never reach here.
-#![cfg_attr(not(any(feature = "metrics", feature = "tracing")), allow(unused_variables))]
+#![cfg_attr(not(all(feature = "metrics", feature = "tracing")), allow(unused_variables))]
 
 #[cfg(feature = "metrics")]
 use std::sync::{OnceLock, atomic::AtomicIsize, atomic::Ordering::Relaxed};
@@ -18,10 +18,14 @@ pub(crate) struct Telemetry {
 }
 
 #[cfg(feature = "metrics")]
+const REASONS: usize = crate::Reason::Closed as usize + 1;
+
+#[cfg(feature = "metrics")]
 struct Handles {
     allowed: metrics::Counter,
-    denied: metrics::Counter,
-    shadowed: metrics::Counter,
+    /// By reason, and registered as each is first seen.
+    denied: [OnceLock<metrics::Counter>; REASONS],
+    shadowed: [OnceLock<metrics::Counter>; REASONS],
     waits: metrics::Histogram,
 }
 
@@ -30,10 +34,14 @@ impl Telemetry {
     pub(crate) fn decided(&self, limiter: &str, decision: &Decision) {
         #[cfg(feature = "metrics")]
         if let Some(handles) = self.handles(limiter) {
-            match decision {
-                Ok(allowed) if allowed.shadowed.is_none() => handles.allowed.increment(1),
-                Ok(_) => handles.shadowed.increment(1),
-                Err(_) => handles.denied.increment(1),
+            let by_reason = |counters: &[OnceLock<_>], outcome, reason: crate::Reason| {
+                let register = || decisions(limiter, outcome, reason.name());
+                registered(&counters[reason as usize], register).inspect(|it| it.increment(1));
+            };
+            match decision.map(|allowed| allowed.shadowed) {
+                Ok(None) => handles.allowed.increment(1),
+                Ok(Some(reason)) => by_reason(&handles.shadowed, "shadowed", reason),
+                Err(denied) => by_reason(&handles.denied, "denied", denied.reason),
             }
         }
         #[cfg(feature = "tracing")]
@@ -63,7 +71,10 @@ impl Telemetry {
     pub(crate) fn resized(&self, limiter: &str, change: isize, keys: usize) {
         #[cfg(feature = "metrics")]
         {
-            let register = || metrics::gauge!("limiter_keys", "limiter" => limiter.to_owned());
+            let register = || {
+                metrics::describe_gauge!("limiter_keys", "Keys held in memory");
+                metrics::gauge!("limiter_keys", "limiter" => limiter.to_owned())
+            };
             let unreported = self.unreported_keys.swap(0, Relaxed) + change;
             match registered(&self.keys, register) {
                 Some(gauge) => gauge.increment(unreported as f64),
@@ -78,18 +89,29 @@ impl Telemetry {
     #[inline]
     fn handles(&self, limiter: &str) -> Option<&Handles> {
         registered(&self.handles, || {
-            let decisions = |outcome: &'static str| {
-                let labels = [("limiter", limiter.to_owned()), ("outcome", outcome.to_owned())];
-                metrics::counter!("limiter_decisions_total", &labels)
-            };
+            metrics::describe_counter!(
+                "limiter_decisions_total",
+                "Requests decided, by outcome and reason"
+            );
+            metrics::describe_histogram!(
+                "limiter_wait_seconds",
+                metrics::Unit::Seconds,
+                "Time that callers queued"
+            );
             Handles {
-                allowed: decisions("allowed"),
-                denied: decisions("denied"),
-                shadowed: decisions("shadowed"),
+                allowed: decisions(limiter, "allowed", "none"),
+                denied: Default::default(),
+                shadowed: Default::default(),
                 waits: metrics::histogram!("limiter_wait_seconds", "limiter" => limiter.to_owned()),
             }
         })
     }
+}
+
+#[cfg(feature = "metrics")]
+fn decisions(limiter: &str, outcome: &'static str, reason: &'static str) -> metrics::Counter {
+    let limiter = limiter.to_owned();
+    metrics::counter!("limiter_decisions_total", "limiter" => limiter, "outcome" => outcome, "reason" => reason)
 }
 
 /// The handles in `cell`, or `None` for a call that the recorder itself makes while registering.

@@ -59,7 +59,7 @@ if letter == 'b' then
     return banned_until, bans_forgotten_at, pack('<I8', bans_served) .. attempts, note, idle_at
   end
 
-  local function seldom()
+  local function extras()
     return {
       open = function()
         being_checked = being_checked .. pack('<I8', at)
@@ -98,5 +98,5 @@ if letter == 'b' then
     }
   end
 
-  return load, view, save, seldom
+  return load, view, save, extras
 end

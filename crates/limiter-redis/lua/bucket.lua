@@ -52,7 +52,7 @@ if letter == 't' or letter == 'l' then
     return level, part, pack('<I8I8', shelved, shelved_until), note, math.max(idle_at, shelved_until)
   end
 
-  local function seldom()
+  local function extras()
     return {
       open = function(cost)
         local height, height_part = used()
@@ -105,5 +105,5 @@ if letter == 't' or letter == 'l' then
     }
   end
 
-  return load, view, save, seldom
+  return load, view, save, extras
 end

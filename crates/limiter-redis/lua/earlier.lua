@@ -1,6 +1,14 @@
+-- `rule_of` the settings that a record holds, where `head` was expected. They cannot be trusted yet.
+local function stored_rule_of(head, stored_head)
+  local settings = { unpack('<' .. ('I8'):rep((#head - 2) / 8), stored_head, 3) }
+  if stored_head:sub(1, 2) ~= head:sub(1, 2) or settings[1] * settings[2] == 0
+    or math.max(spread(settings)) > MOST_PERMITS then error('BADVALUE') end
+  return rule_of(head:sub(2, 2), stored_head, false)
+end
+
 -- Changes of settings. A window keeps the counts that it leaves, as limiter-window's earlier.rs
 -- explains. `earlier` is until when they are kept and the time of the last charge, then each one's
--- head, x, y, tail and note. For this, a window's `seldom()` also has:
+-- head, x, y, tail and note. For this, a window's `extras()` also has:
 --
 --   edges                      its settings but for the permits; counts with the same are alike
 --   leave()                    `save(0)`, for counts that are being left
@@ -11,13 +19,9 @@
 local function changes_for(head)
   local MOST_KEPT, SHORTEST_KEEP, ENTRY = 7, 600e6, '<c' .. #head .. 'I8I8I4c0I4c0'
 
-  -- The functions for settings that a record holds. Nothing in those can be trusted yet.
   local function stored_rule(stored_head)
-    local settings = { unpack('<' .. ('I8'):rep((#head - 2) / 8), stored_head, 3) }
-    if stored_head:sub(1, 2) ~= head:sub(1, 2) or settings[1] * settings[2] == 0
-      or math.max(spread(settings)) > MOST_PERMITS then error('BADVALUE') end
-    local load, _, save, seldom = rule_of(head:sub(2, 2), stored_head, false)
-    return load, save, seldom()
+    local load, _, save, extras = stored_rule_of(head, stored_head)
+    return load, save, extras()
   end
 
   local function written(stored_head, x, y, tail, note)

@@ -44,7 +44,7 @@ if letter == 'f' then
     return closes_at, math.min(used + cost, MOST_PERMITS), '', note, used + cost > 0 and closes_at or 0
   end
 
-  local function seldom()
+  local function extras()
     local function resume(x, y, tail, note, now, last_charge)
       if y == 0 or now >= x then note = pack('<I8I8', math.max(now, last_charge + 1), 0) end
       return load(x, y, tail, note, now, now)
@@ -92,5 +92,5 @@ if letter == 'f' then
     }
   end
 
-  return load, view, save, seldom
+  return load, view, save, extras
 end

@@ -103,7 +103,7 @@ if letter == 's' then
     return total, kept, tail, note, max(used > 0 and newest_at + span or 0, longer_until)
   end
 
-  local function seldom()
+  local function extras()
     return {
       refund = function(amount, receipt)
         local rank = count_up_to(receipt.at)
@@ -169,5 +169,5 @@ if letter == 's' then
     end,
   }
 
-  return load, view, save, seldom, set
+  return load, view, save, extras, set
 end

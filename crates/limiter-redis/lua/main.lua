@@ -4,28 +4,28 @@
 
 -- Takes the steps that `replies` does not have yet.
 local function take_steps(replies, clock, grace, nonce, last_veto)
-  local GUARD, TAKE, RESERVE, SETTLE, BLOCK, RESET, REHEARSE = 1, 2, 3, 4, 5, 6, 7
-  local MAX_LATENESS = 10000 -- how far back a waiter can be charged
+  local CHECK, GUARD, TAKE, RESERVE, SETTLE, RENEW, BLOCK, RESET, REHEARSE = 1, 2, 3, 4, 5, 6, 7, 8, 9
   local keys, call, first = KEYS, redis.call, 1
-  local loaded_head, layout, load, view, save, seldom, set
+  local loaded_head, layout, load, view, save, extras, set
   local rules -- the others that this call has used, by head
   local ttl_millis, ttl = 0, nil
 
   for run = 2, #ARGV do
     -- A head is how a record of format 1 begins: a 1, the algorithm's letter and its settings.
     local count, action, paced, times, first_guard, cost, as_of, starting_level, starting_age,
-      head, own_calendar, extra = unpack('<HBBHHI8I8I8I8Bc0Bc0', ARGV[run])
+      period, low_span, high_span, head, own_calendar, extra =
+      unpack('<HBBHHI8I8I8I8I8I8I8Bc0Bc0', ARGV[run])
     calendar = own_calendar
     if head ~= loaded_head then
       if loaded_head then
         rules = rules or {}
-        rules[loaded_head] = rules[loaded_head] or { layout, load, view, save, seldom, set }
+        rules[loaded_head] = rules[loaded_head] or { layout, load, view, save, extras, set }
       end
       if rules and rules[head] then
-        layout, load, view, save, seldom, set = spread(rules[head], 1, 6)
+        layout, load, view, save, extras, set = spread(rules[head], 1, 6)
       else
         layout = string.format('<c%dI8I8I8B', #head)
-        load, view, save, seldom, set = rule_of(head:sub(2, 2), head, true)
+        load, view, save, extras, set = rule_of(head:sub(2, 2), head, true)
       end
       loaded_head = head
     end
@@ -42,6 +42,19 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
         record = call('GET', key)
       end
 
+      local shared_block, in_lane = 0, nil
+      if high_span > 0 or record and not set and record:byte() == 3 then
+        record, shared_block, in_lane = lane_of(record, head, period, low_span, high_span, clock)
+      end
+
+      -- Whoever blocks a key need not know its plan, so a block goes by the stored settings. Its run
+      -- has no other key.
+      if action == BLOCK and record and #record > #head and record:sub(2, #head) ~= head:sub(2) then
+        local stored_head = '\1' .. record:sub(2, #head)
+        load, view, save, extras, set = stored_rule_of(head, stored_head)
+        head, loaded_head = stored_head, nil
+      end
+
       -- A key's time never goes back. Under a block, its state is as of the block's end: `at`.
       local now, at, is_changed, room, is_delayed = as_of, as_of, false
       -- `epoch` tells this life of the key from one before a reset, and is what a receipt is checked
@@ -56,11 +69,12 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
           blocked_until, epoch, revision, refunded, position = unpack('<I8I8I8I8', record, position)
           since, at = math.max(since, blocked_until), math.max(now, blocked_until)
         end
+        if shared_block > at then at = shared_block end
         if at > END_OF_TIME or x >= 2 ^ 53 or y >= 2 ^ 53 then error('BADVALUE') end
         local note, is_whole
         if stored_head ~= head and stored_head:byte() == 2 then
           is_whole, note, earlier, position = pcall(unpack, '<I4c0I4c0', record, position)
-          if not is_whole or earlier ~= '' and (#earlier < 16 or not seldom().edges) then
+          if not is_whole or earlier ~= '' and (#earlier < 16 or not extras().edges) then
             error('BADVALUE')
           end
           stored_head, note = '\1' .. stored_head:sub(2), note ~= '' and note or nil
@@ -76,12 +90,14 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
         else
           local has_lapsed
           has_lapsed, earlier, room, is_delayed = changes_for(head).convert(
-            load, seldom(), stored_head, earlier, x, y, tail, note, at, since, key)
-          epoch, revision, is_changed = has_lapsed and 0 or epoch, revision + 1, true
+            load, extras(), stored_head, earlier, x, y, tail, note, at, since, key)
+          epoch, revision, is_changed = has_lapsed and 0 or epoch, revision + 1, action > CHECK
         end
       else
+        if shared_block > at then at = shared_block end
         room, is_delayed = load(starting_level, 0, '', nil, at, clock - starting_age, key)
       end
+      if shared_block > blocked_until then blocked_until = shared_block end
 
       local reply, charge, refund, receipt = '\0\0', 0, 0, nil
       if action <= RESERVE then
@@ -90,33 +106,35 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
         if room < cost * times then
           granted = (room - room % cost) / cost
           unmet = (granted + 1) * cost
-          if action == GUARD then last_veto = index end
+          if action == CHECK or action == GUARD then last_veto = index end
         end
         if action < TAKE or cost == 0 or first_guard > 0 and last_veto >= first_guard then
           granted = 0
         end
         reply, charge = view(granted, now, unmet), granted * cost
         if action == RESERVE then
-          local open = granted > 0 and seldom().open
+          local open = granted > 0 and extras().open
           if epoch == 0 and granted > 0 then epoch = nonce + index end
-          reply = reply .. pack('<I8I8', granted > 0 and epoch or 0, open and open(cost) or 0)
+          reply = reply .. pack('<I8I8', granted > 0 and epoch or 0, open and open(cost, nonce + index) or 0)
         end
-      elseif action == SETTLE then
-        local charged_at, estimate, its_epoch, tag = unpack('<I8I8I8I8', ARGV[run], extra)
-        charge = math.max(cost - estimate, 0)
-        if its_epoch == epoch and epoch > 0 then
-          local rule = seldom()
-          refund, receipt = math.max(estimate - cost, 0), { at = charged_at, cost = estimate, tag = tag }
+      elseif action <= RENEW then
+        local rule, charged_at, estimate, its_epoch, tag = extras(), unpack('<I8I8I8I8', ARGV[run], extra)
+        charge, receipt = math.max(cost - estimate, 0), { at = charged_at, cost = estimate, tag = tag }
+        if action == RENEW then
+          is_changed = true
+          rule.renew(receipt)
+        elseif its_epoch == epoch and epoch > 0 or rule.renew then
+          refund = math.max(estimate - cost, 0)
           if refund > 0 then rule.refund(refund, receipt) end
           if rule.close then rule.close(receipt) end
           refunded, is_changed = (refunded + refund) % 2 ^ 52, true
         end
       elseif action == BLOCK and math.min(now + cost, END_OF_TIME) > at then
         blocked_until, is_changed = math.min(now + cost, END_OF_TIME), true
-        local hold = seldom().hold
+        local hold = extras().hold
         if hold then hold(blocked_until) end
       elseif action == REHEARSE and set then
-        seldom().rehearse()
+        extras().rehearse()
       end
 
       if is_changed or charge > 0 then
@@ -135,6 +153,8 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
           tail = pack('<I8I8I8I8', blocked_until, epoch, revision, refunded) .. tail
         end
         if ends > END_OF_TIME then ends = END_OF_TIME elseif ends < clock then ends = clock end
+        local new_record = pack('<c0I8I8I8Bc0', start, now, x, y, has_ledger, tail)
+        if in_lane then new_record, ends = in_lane(new_record, ends, blocked_until, action == BLOCK) end
         -- Writing a number out is slow, so the last one serves while it is at most 1/64 too long.
         -- It is written here because some servers would give a round number an exponent.
         local life = (ends - clock + grace) / 1000 + 1
@@ -142,7 +162,6 @@ local function take_steps(replies, clock, grace, nonce, last_veto)
           ttl_millis = life + life / 128
           ttl = string.format('%d', ttl_millis)
         end
-        local new_record = pack('<c0I8I8I8Bc0', start, now, x, y, has_ledger, tail)
         if set then set.write(new_record, ttl, record) else call('PSETEX', key, ttl, new_record) end
       end
       replies[index + 1] = reply

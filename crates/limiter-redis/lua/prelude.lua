@@ -8,6 +8,7 @@
 
 local MOST_PERMITS = 2e15 -- debt stops growing here
 local END_OF_TIME = 8e15 -- the year 2223
+local MAX_LATENESS = 10000 -- how far back a waiter can be charged
 local pack, unpack, spread = struct.pack, struct.unpack, unpack
 
 -- The exact quotient and remainder of (a * b + extra) / divisor. The quotient stops at 2^53.
@@ -44,13 +45,13 @@ local calendar
 --   view(granted, now, unmet)  the reply, from which the client works out its decisions; `unmet` is
 --                              the smallest total cost that is being refused
 --   save(cost)                 charges `cost`, and returns x, y, tail, note and when they can go
---   seldom()                   a table of the functions below
+--   extras()                   a table of the functions below
 --   set                        for a state that is not a string: read(key) and write(...)
 --
---   open(cost)                 gives a receipt for what `save` is to charge, and returns its tag
+--   open(cost, number)         gives a receipt for what `save` is to charge, and returns its tag
 --   refund(amount, receipt)    where `receipt` has the `at`, `cost` and `tag` of its admission
---   close(receipt)
+--   close(receipt), renew(receipt)
 --   hold(until)
 --   export(), adopt(at, ...)   `adopt` is `load` for what `export` gave under other settings
 --
--- A window has more, for earlier.lua. Any of `open`, `close` and `hold` may be missing.
+-- A window has more, for earlier.lua. Any of `open`, `close`, `renew` and `hold` may be missing.

@@ -56,7 +56,7 @@ if letter == 'w' then
     return used + cost, 0, older .. pack('<I8I8', slot, count + cost), counts_from, expiry_of(slot)
   end
 
-  local function seldom()
+  local function extras()
     local function first_counted() return counts_from and unpack('<I8', counts_from) or 0 end
 
     return {
@@ -108,5 +108,5 @@ if letter == 'w' then
     }
   end
 
-  return load, view, save, seldom
+  return load, view, save, extras
 end

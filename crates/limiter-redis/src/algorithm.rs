@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use limiter_bucket::{BucketState, LeakyBucket, TokenBucket};
 use limiter_core::backend::{Rate, Ticks};
-use limiter_core::{Algorithm, ConfigError, Nanos, Quota};
+use limiter_core::{Algorithm, Charge, ConfigError, Nanos, Quota};
 use limiter_ipcooldown::{BanRule, BanState};
+use limiter_store::backend::{Seats, Settings};
 use limiter_window::{FixedWindow, FixedWindowState, SlidingLog, SlidingWindow};
 use num_integer::Integer;
 use sha2::{Digest, Sha256};
@@ -19,9 +20,9 @@ const MAX_SPAN: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
 ///
 /// Redis counts in microseconds. Periods, margins and bans must be whole ones, up to 10 years, and
 /// counts at most 10^15.
-pub trait RedisAlgorithm: Algorithm + Scripted {}
+pub trait RedisAlgorithm: Algorithm + Scripted + Into<Settings> {}
 
-impl<A: Scripted> RedisAlgorithm for A {}
+impl<A: Scripted + Into<Settings>> RedisAlgorithm for A {}
 
 /// What the script says of a state: enough to decide one request as the whole state would.
 pub(crate) type View = [u64; 6];
@@ -34,8 +35,6 @@ pub trait Scripted: Algorithm {
     const VIEW_LEN: usize;
     /// Whether `n` requests are admitted just if `n` times the cost is.
     const ADDS_UP: bool = true;
-    /// Whether the script has to be told when a receipt ends, even if nothing changes by it.
-    const TRACKS_RECEIPTS: bool = false;
 
     /// The arguments of the algorithm's Lua function.
     fn settings(&self) -> Result<Vec<u64>, ConfigError>;
@@ -103,7 +102,6 @@ macro_rules! scripted_bucket {
         impl Scripted for $bucket {
             const LETTER: u8 = $letter;
             const VIEW_LEN: usize = 2;
-            const TRACKS_RECEIPTS: bool = true;
 
             fn settings(&self) -> Result<Vec<u64>, ConfigError> {
                 let (permits, period) = permits_and_period(self.quota())?;
@@ -209,7 +207,6 @@ impl Scripted for BanRule {
     const LETTER: u8 = b'b';
     const VIEW_LEN: usize = 6;
     const ADDS_UP: bool = false;
-    const TRACKS_RECEIPTS: bool = true;
 
     fn settings(&self) -> Result<Vec<u64>, ConfigError> {
         let (failures, period) = permits_and_period(self.quota())?;
@@ -228,5 +225,28 @@ impl Scripted for BanRule {
 
     fn effort(&self) -> usize {
         2 + self.quota().permits() as usize / 16
+    }
+}
+
+impl Scripted for Seats {
+    const LETTER: u8 = b'c';
+    const VIEW_LEN: usize = 1;
+    const ADDS_UP: bool = false;
+
+    fn settings(&self) -> Result<Vec<u64>, ConfigError> {
+        permits_and_period(self.quota()).map(|(seats, lease)| vec![seats, lease])
+    }
+
+    fn restore(&self, [taken, ..]: View, at: Nanos) -> Self::State {
+        let mut held = self.fresh();
+        self.open_receipt(
+            &mut held,
+            &Charge { at, cost: taken, reset_after: Nanos::ZERO, receipt: 0 },
+        );
+        held
+    }
+
+    fn effort(&self) -> usize {
+        2 + self.max_cost() as usize / 128
     }
 }

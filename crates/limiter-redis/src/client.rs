@@ -2,9 +2,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use limiter_core::Outage;
+use limiter_store::Engine;
 use tokio::sync::oneshot;
 
-use crate::store::Store;
+use crate::backend::RedisBackend;
+use crate::connection::{Connection, limiter_options};
 use crate::{RedisError, RedisOptions};
 
 /// A connection to Redis or Valkey that repairs itself. Clones are cheap, and any number of
@@ -20,11 +22,13 @@ use crate::{RedisError, RedisOptions};
 /// `?sentinel_username=...&sentinel_password=...`.
 #[derive(Clone)]
 pub struct Redis {
-    pub(crate) store: Arc<Store>,
+    store: Arc<Connection>,
+    engine: Engine,
 }
 
 impl Redis {
-    /// Connects on the current Tokio runtime, which needs its I/O and time drivers.
+    /// Connects on the current Tokio runtime, which needs its I/O and time drivers. Outside one, it
+    /// is [`connect_blocking`](Self::connect_blocking).
     ///
     /// # Errors
     ///
@@ -36,7 +40,10 @@ impl Redis {
 
     /// [`connect`](Self::connect) with a prefix, a deadline or other options of your choice.
     pub async fn connect_with(url: &str, options: RedisOptions) -> Result<Self, RedisError> {
-        Ok(Self { store: Store::connect(url, options, None).await? })
+        if tokio::runtime::Handle::try_current().is_err() {
+            return Self::connect_blocking_with(url, options);
+        }
+        Connection::connect(url, options, None).await.map(Self::over)
     }
 
     /// Connects on a thread of its own, for programs without Tokio. Its limiters work under any
@@ -52,14 +59,24 @@ impl Redis {
         let run = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => runtime.block_on(async {
                 let (keeps_running, dropped) = oneshot::channel();
-                let _ = sender.send(Store::connect(&url, options, Some(keeps_running)).await);
+                let _ = sender.send(Connection::connect(&url, options, Some(keeps_running)).await);
                 let _ = dropped.await;
             }),
             Err(error) => drop(sender.send(Err(unstarted(error)))),
         };
         std::thread::Builder::new().name("limiter-redis".into()).spawn(run).map_err(unstarted)?;
         let store = connected.recv().map_err(|_| RedisError::of_outage(Outage::Disconnected))?;
-        Ok(Self { store: store? })
+        store.map(Self::over)
+    }
+
+    /// The engine that runs this connection's limiters.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    fn over(store: Arc<Connection>) -> Self {
+        let engine = Engine::new(RedisBackend(Arc::clone(&store)), limiter_options(&store.options));
+        Self { store, engine }
     }
 }
 

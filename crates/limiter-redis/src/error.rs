@@ -1,6 +1,7 @@
 use std::fmt::{self, Display};
 
 use limiter_core::{ConfigError, Outage};
+use limiter_store::StoreError;
 use redis::ErrorKind;
 
 /// Redis could not be reached or used. The message never contains a password.
@@ -67,6 +68,18 @@ impl RedisError {
 impl From<ConfigError> for RedisError {
     fn from(error: ConfigError) -> Self {
         Self::setting(error)
+    }
+}
+
+impl From<RedisError> for StoreError {
+    fn from(error: RedisError) -> Self {
+        Self::Open { outage: error.outage, cause: error.into() }
+    }
+}
+
+impl From<StoreError> for RedisError {
+    fn from(error: StoreError) -> Self {
+        Self { outage: error.outage(), message: error.to_string() }
     }
 }
 

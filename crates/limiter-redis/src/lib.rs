@@ -11,41 +11,29 @@
 //! | `metrics`, `tracing` | Counters and events for decisions and outages |
 
 mod algorithm;
-mod blocking;
-mod claim;
+mod backend;
 mod client;
-mod confirmation;
+mod connection;
 mod cooldown;
 mod error;
 mod key;
-mod limit;
 mod limiter;
-mod lines;
 mod lockout;
 mod options;
-mod outage;
-mod receipt;
-mod refusals;
-mod rule;
 mod script;
-mod store;
-mod subject;
 mod telemetry;
 
 pub use algorithm::RedisAlgorithm;
-pub use blocking::Blocking;
-pub use claim::RedisClaim;
 pub use client::Redis;
-pub use confirmation::Confirmation;
 pub use cooldown::RedisIpCooldown;
 pub use error::RedisError;
-pub use key::RedisKey;
-pub use limit::RedisLimit;
 pub use limiter::RedisLimiter;
-pub use lockout::{RedisLockout, RedisLoginAttempt};
+pub use limiter_store::{
+    Blocking, Confirmation, KeyLimit as RedisLimit, OnOutage, StoreClaim as RedisClaim, StoreError,
+    StoreKey as RedisKey, StoreLoginAttempt as RedisLoginAttempt, StoreReceipt as RedisReceipt,
+};
+pub use lockout::RedisLockout;
 pub use options::RedisOptions;
-pub use outage::OnOutage;
-pub use receipt::RedisReceipt;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

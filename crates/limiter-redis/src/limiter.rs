@@ -1,22 +1,14 @@
-use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::ops::Deref;
 
-use arc_swap::ArcSwap;
-use limiter_core::backend::Context;
-use limiter_core::{Answer, Ask, ConfigError, Decision, Limit, Monitor, Nanos, Options, Quota};
+use limiter_core::{Answer, Ask, ConfigError, Limit, Monitor, Options, Quota};
+use limiter_store::{Plan, StoreLimiter};
 
-use crate::key::Namespace;
-use crate::rule::Rule;
-use crate::script::Start;
-use crate::store::limiter_options;
-use crate::subject::{Shared, Subject};
-use crate::{Confirmation, OnOutage, Redis, RedisAlgorithm, RedisKey, RedisLimit};
+use crate::{OnOutage, Redis, RedisAlgorithm, RedisKey, RedisLimit};
 
 /// One limit for each key, shared by every process that uses the same name. Clones are cheap.
 ///
-/// The common calls are here. For everything else, [`key`](Self::key) gives one key's
-/// [`RedisLimit`].
+/// It is a [`StoreLimiter`] of one algorithm, and has all of its calls.
 ///
 /// ```
 /// use limiter_bucket::TokenBucket;
@@ -33,8 +25,30 @@ use crate::{Confirmation, OnOutage, Redis, RedisAlgorithm, RedisKey, RedisLimit}
 /// assert!(api.try_acquire_n("alice", 2).await.is_err());
 /// # Ok(()) }
 /// ```
+///
+/// It takes keys of any type, so it is no [`Limit`] for a key whose bytes are not its plain text. A
+/// block on the text would miss that key.
+///
+/// ```compile_fail,E0080
+/// # use limiter_bucket::TokenBucket;
+/// # use limiter_core::{Ask, Limit};
+/// # use limiter_redis::{RedisKey, RedisLimiter};
+/// struct Tagged;
+///
+/// impl RedisKey for Tagged {
+///     const IS_PLAIN: bool = false;
+///
+///     fn key_bytes(&self) -> impl AsRef<[u8]> {
+///         "tag:mallory"
+///     }
+/// }
+///
+/// let ask: fn(&RedisLimiter<TokenBucket>) = |limiter| drop(limiter.ask(&Tagged, Ask::new(1)));
+/// std::hint::black_box(ask);
+/// ```
+#[derive(Clone, Debug)]
 pub struct RedisLimiter<A> {
-    shared: Arc<Shared>,
+    limiter: StoreLimiter,
     algorithm: PhantomData<fn() -> A>,
 }
 
@@ -43,7 +57,7 @@ impl<A: RedisAlgorithm> RedisLimiter<A> {
     ///
     /// # Errors
     ///
-    /// If `name` is empty or above 128 bytes, or the algorithm's settings are outside
+    /// If `name` is empty, above 128 bytes or in use with other settings, or the algorithm's settings are outside
     /// [what Redis can compute exactly](RedisAlgorithm).
     pub fn new(
         redis: &Redis,
@@ -51,7 +65,7 @@ impl<A: RedisAlgorithm> RedisLimiter<A> {
         algorithm: A,
         on_outage: OnOutage,
     ) -> Result<Self, ConfigError> {
-        Self::with_options(redis, name, algorithm, on_outage, limiter_options(&redis.store.options))
+        Self::with_options(redis, name, algorithm, on_outage, redis.engine().options())
     }
 
     /// [`new`](Self::new) with options of your choice.
@@ -64,86 +78,18 @@ impl<A: RedisAlgorithm> RedisLimiter<A> {
         name: &str,
         algorithm: A,
         on_outage: OnOutage,
-        mut options: Options,
+        options: Options,
     ) -> Result<Self, ConfigError> {
-        let name_of = |options: &Options| Context::new(options).monitor.name().to_owned();
-        if name_of(&options) == name_of(&Options::new()) {
-            options = options.name(name);
-        }
-        let local = options.clone().name(name_of(&options) + "/local").shadow(false);
-        let store = Arc::clone(&redis.store);
-        let shared = Shared {
-            namespace: Namespace::new(&store.options.prefix, A::LETTER, name)?,
-            rule: ArcSwap::new(Rule::new(algorithm.clone())?),
-            context: Context::new(&options),
-            lines: Default::default(),
-            start: start_of(&algorithm, store.clock.now()),
-            fallback: on_outage.fallback(algorithm, local),
-            store,
-        };
-        let shared = Arc::new(shared);
-        shared.context.wake_on_shadow(Arc::downgrade(&shared));
-        Ok(Self { shared, algorithm: PhantomData })
+        let limiter = redis.engine().limiter_of_one_algorithm(
+            name,
+            algorithm.into().into(),
+            on_outage,
+            options,
+        )?;
+        Ok(Self { limiter, algorithm: PhantomData })
     }
 
-    /// Takes one of `key`'s permits if it is there now.
-    pub fn try_acquire<Q: RedisKey + ?Sized>(
-        &self,
-        key: &Q,
-    ) -> impl Future<Output = Decision> + Send + use<A, Q> {
-        self.try_acquire_n(key, 1)
-    }
-
-    /// Takes `n` of `key`'s permits if they are all there now.
-    pub fn try_acquire_n<Q: RedisKey + ?Sized>(
-        &self,
-        key: &Q,
-        n: u64,
-    ) -> impl Future<Output = Decision> + Send + use<A, Q> {
-        let limit = self.key(key);
-        async move { limit.try_acquire_n(n).await }
-    }
-
-    /// What [`try_acquire_n`](Self::try_acquire_n) would answer, without charging or adding the
-    /// key.
-    pub fn peek<Q: RedisKey + ?Sized>(
-        &self,
-        key: &Q,
-        n: u64,
-    ) -> impl Future<Output = Decision> + Send + use<A, Q> {
-        let limit = self.key(key);
-        async move { limit.peek(n).await }
-    }
-
-    /// Waits until it has one of `key`'s permits. Each key has its own queue in each process.
-    pub fn acquire<Q: RedisKey + ?Sized>(
-        &self,
-        key: &Q,
-    ) -> impl Future<Output = Decision> + Send + use<A, Q> {
-        self.acquire_n(key, 1)
-    }
-
-    /// Waits until it has `n` of `key`'s permits.
-    pub fn acquire_n<Q: RedisKey + ?Sized>(
-        &self,
-        key: &Q,
-        n: u64,
-    ) -> impl Future<Output = Decision> + Send + use<A, Q> {
-        let claim = self.key(key).claim(n);
-        async move { claim.acquire().await }
-    }
-
-    /// Forgets `key`'s usage and ends any block on it.
-    pub fn reset<Q: RedisKey + ?Sized>(&self, key: &Q) -> Confirmation {
-        self.key(key).reset()
-    }
-
-    /// One key's limit, for timeouts, receipts, blocks and claims on several limits.
-    pub fn key<Q: RedisKey + ?Sized>(&self, key: &Q) -> RedisLimit {
-        RedisLimit(self.subject(key, None))
-    }
-
-    /// [`key`](Self::key) under its own settings, for plans that live in your database.
+    /// One key's limit under its own settings, for plans that live in your database.
     ///
     /// Usage carries over when the settings differ from the last call's, so pass them every time.
     ///
@@ -155,71 +101,61 @@ impl<A: RedisAlgorithm> RedisLimiter<A> {
         key: &Q,
         algorithm: A,
     ) -> Result<RedisLimit, ConfigError> {
-        Ok(RedisLimit(self.subject(key, Some(Rule::new(algorithm)?))))
+        let plan = Plan::from(algorithm.into());
+        self.limiter.check(&plan).map(|()| self.limiter.key_with(key, &plan))
     }
 
     /// Changes the settings of this limiter and its clones. Each key takes them up at its next
-    /// call, and what it has used stays used.
+    /// request, and what it has used stays used.
     ///
     /// # Errors
     ///
     /// If the settings are outside [what Redis can compute exactly](RedisAlgorithm).
     pub fn reconfigure(&self, algorithm: A) -> Result<(), ConfigError> {
-        let rule = Rule::new(algorithm)?;
-        self.shared.fallback.reconfigure(&rule);
-        self.shared.rule.store(rule);
-        self.shared.lines.disturb_all();
-        Ok(())
+        self.limiter.reconfigure(algorithm.into().into())
     }
 
     /// The settings now in force.
+    ///
+    /// # Panics
+    ///
+    /// If the [`StoreLimiter`] has been given a plan of another algorithm.
     pub fn algorithm(&self) -> A {
-        self.shared.rule.load().algorithm::<A>().clone()
+        let first = self.limiter.plan().settings().next();
+        first.and_then(|it| it.downcast().cloned()).expect("the plan is of this algorithm")
     }
 
-    /// The limiter's name and shadow mode.
+    /// The name, the counters and the switch for shadow mode.
     pub fn monitor(&self) -> &Monitor {
-        &self.shared.context.monitor
-    }
-
-    fn subject<Q: RedisKey + ?Sized>(&self, key: &Q, own_rule: Option<Arc<Rule>>) -> Subject {
-        let (address, key) = (key.key_address(), self.shared.namespace.key(key));
-        Subject { limit: Arc::clone(&self.shared), key, address, own_rule }
+        self.limiter.monitor()
     }
 }
 
-fn start_of<A: RedisAlgorithm>(algorithm: &A, now: Nanos) -> Option<(Start, Nanos)> {
-    let state = algorithm.starting(now);
-    let refilled_at = Some(algorithm.idle_at(&state)).filter(|&at| at > now)?;
-    let level = algorithm.check(&state, now, 0).map_or(0, |allowed| allowed.remaining());
-    Some((Start { used: algorithm.max_cost() - level, at: now }, refilled_at))
+impl<A> Deref for RedisLimiter<A> {
+    type Target = StoreLimiter;
+
+    fn deref(&self) -> &StoreLimiter {
+        &self.limiter
+    }
 }
 
 impl<Q: RedisKey + ?Sized, A: RedisAlgorithm> Limit<Q> for RedisLimiter<A> {
     fn quota(&self) -> Quota {
-        self.algorithm().quota()
+        self.limiter.first_quota()
     }
 
     fn monitor(&self) -> &Monitor {
-        self.monitor()
+        self.limiter.monitor()
     }
 
     fn ask(&self, key: &Q, ask: Ask) -> Answer {
-        self.key(key).into_answer(ask)
-    }
-}
-
-impl<A> Clone for RedisLimiter<A> {
-    fn clone(&self) -> Self {
-        Self { shared: Arc::clone(&self.shared), algorithm: PhantomData }
-    }
-}
-
-impl<A: RedisAlgorithm> fmt::Debug for RedisLimiter<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RedisLimiter")
-            .field("name", &self.monitor().name())
-            .field("algorithm", &self.algorithm())
-            .finish_non_exhaustive()
+        const {
+            assert!(
+                Q::IS_PLAIN,
+                "a RedisLimiter takes any type of key, so `key(\"ann\")` would miss this client: \
+                 use `Store::limiter::<ClientKey>`"
+            );
+        }
+        self.limiter.key(key).into_answer(ask)
     }
 }

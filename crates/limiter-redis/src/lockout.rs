@@ -1,13 +1,10 @@
-use limiter_core::{ConfigError, Decision, Denied, Options, Outage};
+use limiter_core::{ConfigError, Decision, Denied, Options};
 use limiter_ipcooldown::BanRule;
+use limiter_store::StoreLockout;
 
-use crate::{Confirmation, OnOutage, Redis, RedisKey, RedisLimiter, RedisReceipt};
+use crate::{Confirmation, OnOutage, Redis, RedisKey, RedisLoginAttempt};
 
-/// [`Lockout`](limiter_ipcooldown::Lockout) across a fleet: bans a key after too many failed
-/// logins.
-///
-/// An attempt counts from the moment that it starts, so guesses made in parallel, on any number of
-/// machines, cannot outrun the count.
+/// A [`StoreLockout`] in Redis, for any type of key: bans a key after too many failed logins.
 ///
 /// ```
 /// use limiter_ipcooldown::BanRule;
@@ -26,12 +23,7 @@ use crate::{Confirmation, OnOutage, Redis, RedisKey, RedisLimiter, RedisReceipt}
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
-pub struct RedisLockout(RedisLimiter<BanRule>);
-
-/// A login that is being checked. Dropping it is a failure.
-#[derive(Debug)]
-#[must_use = "an attempt is a failure unless `succeed` is called"]
-pub struct RedisLoginAttempt(RedisReceipt);
+pub struct RedisLockout(StoreLockout<str>);
 
 impl RedisLockout {
     /// The lockout called `name`.
@@ -45,10 +37,10 @@ impl RedisLockout {
         rule: BanRule,
         on_outage: OnOutage,
     ) -> Result<Self, ConfigError> {
-        RedisLimiter::new(redis, name, rule, on_outage).map(Self)
+        Self::with_options(redis, name, rule, on_outage, redis.engine().options())
     }
 
-    /// [`new`](Self::new) with options, as for [`RedisLimiter::with_options`].
+    /// [`new`](Self::new) with options, as for [`RedisLimiter`](crate::RedisLimiter::with_options).
     pub fn with_options(
         redis: &Redis,
         name: &str,
@@ -56,7 +48,7 @@ impl RedisLockout {
         on_outage: OnOutage,
         options: Options,
     ) -> Result<Self, ConfigError> {
-        RedisLimiter::with_options(redis, name, rule, on_outage, options).map(Self)
+        StoreLockout::new(redis.engine(), name, rule, on_outage, options).map(Self)
     }
 
     /// Starts an attempt, unless `key` is banned. Call it before checking the password.
@@ -64,34 +56,16 @@ impl RedisLockout {
         &self,
         key: &Q,
     ) -> Result<RedisLoginAttempt, Denied> {
-        let claim = self.0.key(key).claim(1);
-        claim.try_reserve().await.map(RedisLoginAttempt)
+        self.0.for_keys().attempt(key).await
     }
 
     /// What [`attempt`](Self::attempt) would answer, without counting one.
     pub async fn peek<Q: RedisKey + ?Sized>(&self, key: &Q) -> Decision {
-        self.0.peek(key, 1).await
+        self.0.for_keys().peek(key).await
     }
 
     /// Ends `key`'s ban, and forgets its failures and earlier bans.
     pub fn unban<Q: RedisKey + ?Sized>(&self, key: &Q) -> Confirmation {
-        self.0.reset(key)
-    }
-}
-
-impl RedisLoginAttempt {
-    /// How many more may fail after this one before a ban.
-    pub fn remaining(&self) -> u64 {
-        self.0.allowed().remaining()
-    }
-
-    /// Why Redis did not count this attempt, if it did not.
-    pub fn degraded(&self) -> Option<Outage> {
-        self.0.allowed().degraded()
-    }
-
-    /// Takes this attempt back. Earlier failures still count.
-    pub fn succeed(self) -> Confirmation {
-        self.0.cancel()
+        self.0.for_keys().unban(key)
     }
 }

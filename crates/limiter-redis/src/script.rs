@@ -2,16 +2,18 @@
 
 use std::sync::{Arc, LazyLock};
 
-use limiter_core::{Decision, Nanos};
+use limiter_core::Nanos;
+use limiter_store::backend::{Action, Goal, Start};
 
-use crate::key::StoredKey;
-use crate::rule::Rule;
+use crate::key::KeyName;
 
 mod call;
 mod reply;
+mod rule;
 
 pub(crate) use call::{Call, Moment};
-pub(crate) use reply::{Failure, Reading, Reply};
+pub(crate) use reply::{Failure, Reply};
+pub(crate) use rule::ScriptRule;
 
 const SOURCE: &str = concat!(
     include_str!("../lua/prelude.lua"),
@@ -23,7 +25,9 @@ const SOURCE: &str = concat!(
     include_str!("../lua/sliding.lua"),
     include_str!("../lua/log.lua"),
     include_str!("../lua/ban.lua"),
+    include_str!("../lua/seats.lua"),
     "end\n",
+    include_str!("../lua/lanes.lua"),
     include_str!("../lua/earlier.lua"),
     include_str!("../lua/main.lua"),
 );
@@ -33,91 +37,21 @@ static HASH: LazyLock<String> = LazyLock::new(|| redis::Script::new(SOURCE).get_
 /// One thing done to one key.
 #[derive(Clone)]
 pub(crate) struct Step {
-    pub(crate) key: StoredKey,
-    pub(crate) rule: Arc<Rule>,
+    pub(crate) key: KeyName,
+    pub(crate) rule: Arc<ScriptRule>,
     pub(crate) start: Start,
     pub(crate) action: Action,
     /// The time that the script has asked for a calendar of. Until then, it is sent that of now.
     pub(crate) calendar_at: Option<Nanos>,
-}
-
-/// What an unused key has used: the part of a bucket that its starting level leaves empty.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Start {
-    pub(crate) used: u64,
-    pub(crate) at: Nanos,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    Decide(Demand),
-    Settle {
-        mark: Box<Mark>,
-        actual: u64,
-    },
-    Block(Nanos),
-    Reset,
-    /// Calls the commands that only a long log needs.
-    Rehearse,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Demand {
-    pub(crate) goal: Goal,
-    pub(crate) cost: u64,
-    /// Refuses what would be admitted with a delay.
-    pub(crate) is_paced: bool,
-    /// Charges only if the guards before it in the same job passed.
-    pub(crate) is_guarded: bool,
-    /// For a waiter: the server's time at which it became due. Zero is now.
-    pub(crate) as_of: u64,
-}
-
-/// The numbers are the script's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Goal {
-    Peek = 0,
-    /// A peek that later steps depend on.
-    Guard = 1,
-    Take = 2,
-    Reserve = 3,
-}
-
-impl Demand {
-    pub(crate) fn new(goal: Goal, cost: u64) -> Self {
-        Self { goal, cost, is_paced: false, is_guarded: false, as_of: 0 }
-    }
-
-    pub(crate) fn must_charge(self) -> bool {
-        matches!(self.goal, Goal::Take | Goal::Reserve) && self.cost > 0 && !self.is_guarded
-    }
-}
-
-/// What the script needs to know of an admission to settle it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Mark {
-    pub(crate) at: u64,
-    pub(crate) cost: u64,
-    /// The life of the key that was charged.
-    pub(crate) epoch: u64,
-    /// Whatever else the algorithm finds the admission by.
-    pub(crate) tag: u64,
-}
-
-/// What came of a step that decides.
-#[derive(Debug)]
-pub(crate) struct Verdict {
-    pub(crate) decision: Decision,
-    /// The server's time that the decision is for, in microseconds.
-    pub(crate) at: u64,
-    /// How far that was behind the server's clock.
-    pub(crate) lag: Nanos,
-    /// How much longer the key is blocked.
-    pub(crate) block: Nanos,
-    pub(crate) mark: Option<Box<Mark>>,
+    /// In place of the action, calls the commands that only a long log needs.
+    pub(crate) rehearses: bool,
 }
 
 impl Step {
+    pub(crate) fn new(key: KeyName, rule: Arc<ScriptRule>, start: Start, action: Action) -> Self {
+        Self { key, rule, start, action, calendar_at: None, rehearses: false }
+    }
+
     /// Whether the script can take this step and `other` as one.
     pub(crate) fn merges_with(&self, other: &Self) -> bool {
         matches!(self.action, Action::Decide(demand)
@@ -130,6 +64,9 @@ impl Step {
     fn is_like(&self, other: &Self) -> bool {
         (&self.action, self.start, self.calendar_at)
             == (&other.action, other.start, other.calendar_at)
+            && self.rehearses == other.rehearses
+            // A block takes up the settings that its own key has.
+            && !matches!(self.action, Action::Block(_))
             && self.rule.is(&other.rule)
     }
 

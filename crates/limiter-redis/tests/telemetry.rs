@@ -38,7 +38,7 @@ fn an_outage_is_counted_and_logged_and_no_key_appears() {
     let mut counters: Vec<_> = counters.filter(|line| !line.contains("other")).collect();
     counters.sort();
     let expected = [
-        "limiter_decisions_total api allowed 3".into(),
+        "limiter_decisions_total api allowed none 3".into(),
         "limiter_redis_degraded_total api disconnected 3".into(),
         format!("limiter_redis_outages_total {} disconnected 1", server.address()),
         format!("limiter_redis_recoveries_total {} 1", server.address()),

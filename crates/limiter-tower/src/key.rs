@@ -126,8 +126,10 @@ impl fmt::Debug for ClientKey {
     }
 }
 
-#[cfg(feature = "redis")]
-impl limiter_redis::RedisKey for ClientKey {
+#[cfg(feature = "store")]
+impl limiter_store::StoreKey for ClientKey {
+    const IS_PLAIN: bool = false;
+
     fn key_bytes(&self) -> impl AsRef<[u8]> {
         self.as_bytes()
     }

@@ -39,10 +39,11 @@ impl Protocol {
 
     pub(crate) fn refuse(self, denied: Denied, label: Label) -> Response<Bytes> {
         let (status, wait) = match denied.reason() {
-            Reason::TooLarge | Reason::KeyTooLong => (RESOURCE_EXHAUSTED, None),
+            Reason::TooLarge | Reason::KeyTooLong | Reason::ZeroQuota => (RESOURCE_EXHAUSTED, None),
+            Reason::InvalidPlan => (INTERNAL, None),
             Reason::Forbidden => (PERMISSION_DENIED, None),
             // The client did nothing wrong.
-            Reason::TableFull | Reason::Unavailable => {
+            Reason::TableFull | Reason::Unavailable | Reason::Closed => {
                 (UNAVAILABLE, denied.retry_after().or(Some(SOON)))
             }
             _ => (RESOURCE_EXHAUSTED, denied.retry_after().or(Some(SOON))),

@@ -87,8 +87,11 @@ fn read_trace(file: &Path) -> Result<Vec<Request>, Box<dyn Error>> {
     Ok(trace)
 }
 
-/// The reader, the header and the positions of our columns, if `delimiter` is the file's.
-fn open(text: &str, delimiter: u8) -> Option<(csv::Reader<&[u8]>, csv::StringRecord, [usize; 3])> {
+/// The reader, the header and the positions of our columns.
+type Table<'a> = (csv::Reader<&'a [u8]>, csv::StringRecord, [usize; 3]);
+
+/// `None` unless `delimiter` is the file's.
+fn open(text: &str, delimiter: u8) -> Option<Table<'_>> {
     let mut format = csv::ReaderBuilder::new();
     format.delimiter(delimiter).trim(csv::Trim::All).flexible(true);
     let mut reader = format.from_reader(text.as_bytes());

@@ -25,31 +25,36 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `std` (default) | Real time, tables, blocking calls, quota text. Without it, supply a [`Clock`]. |
-//! | `redis` | `RedisLimiter` and its kin, with TLS |
+//! | `store` | `Store`, `Plan` and `PolicyLimiter`: one interface for a whole application |
+//! | `redis` | `store`, and Redis as a store, with TLS |
 //! | `tower` | `RateLimitLayer` for axum and hyper, and `PaceLayer` for clients |
 //! | `tonic` | `tower`, and the client's address from tonic's server |
-//! | `serde` | `Policy`; quotas and decisions serialize |
+//! | `serde` | `store`, and `Policy`; quotas and decisions serialize |
 //! | `zones` | Time zones for a `FixedWindow` of days or longer |
 //! | `tokio` | `TokioClock`, and bandwidth limits for `AsyncRead` and `AsyncWrite` |
 //! | `futures` | Pacing for `Stream` and `Sink` |
 //! | `metrics`, `tracing` | Counters and events |
 #![cfg_attr(not(feature = "std"), no_std)]
 
+pub mod parts;
 #[cfg(feature = "serde")]
 mod policy;
+#[cfg(feature = "store")]
+mod policy_limiter;
+#[cfg(feature = "store")]
+mod store;
+#[cfg(feature = "store")]
+mod store_options;
 
 pub use limiter_bucket::{LeakyBucket, RateLimiter, TokenBucket, Warmup};
-#[cfg(feature = "std")]
 pub use limiter_core::{
-    Admission, Answer, Ask, InFlight, InFlightGuard, Key, KeyRef, Keyed, Limit, ManualClock,
-    Throttled,
-};
-pub use limiter_core::{
-    Alarm, Algorithm, Allowed, Charge, Claim, Clock, ConfigError, Decision, Denied, Lease, Limiter,
+    Algorithm, Allowed, Charge, Claim, Clock, ConfigError, Decision, Denied, Lease, Limiter,
     Monitor, Nanos, Options, Outage, Quota, Reason, Receipt, nonzero,
 };
 #[cfg(feature = "tokio")]
 pub use limiter_core::{AsyncThrottled, TokioClock};
+#[cfg(feature = "std")]
+pub use limiter_core::{InFlight, InFlightGuard, Keyed, Limit, ManualClock, Throttled};
 #[cfg(feature = "futures")]
 pub use limiter_core::{PacedSink, PacedStream};
 #[cfg(feature = "std")]
@@ -58,15 +63,23 @@ pub use limiter_ipcooldown::{
 };
 #[cfg(feature = "redis")]
 pub use limiter_redis::{
-    Blocking, Confirmation, OnOutage, Redis, RedisAlgorithm, RedisClaim, RedisError,
-    RedisIpCooldown, RedisKey, RedisLimit, RedisLimiter, RedisLockout, RedisLoginAttempt,
-    RedisOptions, RedisReceipt,
+    Redis, RedisClaim, RedisError, RedisIpCooldown, RedisKey, RedisLimit, RedisLimiter,
+    RedisLockout, RedisLoginAttempt, RedisOptions, RedisReceipt,
 };
+#[cfg(feature = "store")]
+pub use limiter_store::{
+    Blocking, Confirmation, CooldownRule, KeyLimit, OnOutage, PageCursor, Plan, SeatGuard,
+    StoreClaim, StoreCooldown, StoreError, StoreInFlight, StoreKey, StoreLockout, StoreReceipt,
+};
+#[cfg(feature = "serde")]
+pub use limiter_store::{StoreError as PolicyError, config::LockoutRule};
 #[cfg(feature = "tower")]
 pub use limiter_tower::{
-    ClientAddress, ClientKey, HeaderStyle, Pace, PaceError, PaceFuture, PaceLayer, Proxies,
-    ProxyHeader, RateLimit, RateLimitBody, RateLimitFuture, RateLimitLayer, Rule,
+    ClientAddress, ClientKey, HeaderStyle, PaceError, PaceLayer, Proxies, ProxyHeader,
+    RateLimitLayer, Rule,
 };
 pub use limiter_window::{FixedWindow, SlidingLog, SlidingWindow, Weekday};
 #[cfg(feature = "serde")]
-pub use policy::{Policy, PolicyError, PolicyKey, PolicyLimiter};
+pub use policy::Policy;
+#[cfg(feature = "store")]
+pub use {policy_limiter::PolicyLimiter, store::Store, store_options::StoreOptions};

@@ -1,24 +1,21 @@
-use limiter_core::{ConfigError, Options, Quota};
+use std::sync::Arc;
+
+use limiter_core::{Algorithm, ConfigError, Limit, Options, Quota};
+use limiter_store::config::Fields;
+use limiter_store::{Plan, StoreError, StoreKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-mod fields;
-mod limiter;
-mod scalar;
-mod settings;
+use crate::{PolicyLimiter, Store};
+
 mod store;
-mod written;
 
-use fields::Fields;
-pub use limiter::{PolicyKey, PolicyLimiter};
-use settings::Settings;
-use store::Store;
-use written::Written;
+pub(crate) use store::StoreSettings;
 
-/// A limit as a configuration file gives it: algorithm, quota and store, from any serde format.
+/// A [`Plan`] and a [`Store`] as a configuration file gives them, from any serde format.
 ///
 /// | Field | Takes | Default |
 /// |---|---|---|
-/// | `quota` | Text such as `"100/min"` | required |
+/// | `quota` | A plan's text, such as `"100/min"` or `"10/s, 300/min"` | required |
 /// | `algorithm` | `token_bucket`, `leaky_bucket`, `fixed_window`, `sliding_window`, `sliding_log` | `token_bucket` |
 /// | `burst`, `starting_level` | Permits, for a token bucket | the quota's; full |
 /// | `capacity` | Permits, for a leaky bucket | the quota's |
@@ -29,6 +26,8 @@ use written::Written;
 /// | `margin` | A duration such as `"250ms"`, for any window | none |
 /// | `store` | `memory`, or a Redis URL (feature `redis`) | `memory` |
 /// | `on_outage` | `local`, `allow` or `deny` | required with Redis |
+/// | `prefix`, `deadline` | As in [`StoreOptions`](crate::StoreOptions) | `rl:`; `250ms` |
+/// | `root_certificates`, `client_certificate`, `client_key` | PEM files | the system's; none |
 /// | `shadow` | A boolean: count what would be refused, and refuse nothing | `false` |
 ///
 /// Names may be in any case, with `-` or `_`. Numbers and booleans may be text, as environment
@@ -52,8 +51,8 @@ use written::Written;
 pub struct Policy {
     /// As they were written, to be serialized the same.
     fields: Fields,
-    settings: Settings,
-    store: Store,
+    plan: Plan,
+    store: StoreSettings,
 }
 
 impl Policy {
@@ -61,39 +60,94 @@ impl Policy {
     ///
     /// # Errors
     ///
-    /// If the store is Redis, and cannot be reached or cannot compute these settings exactly.
-    pub async fn build<Q: PolicyKey + ?Sized>(
+    /// If the store is Redis and cannot be reached, cannot compute these settings exactly, or has
+    /// another of this process's policies under the same name.
+    pub async fn build<Q: StoreKey + ?Sized>(
         &self,
         name: &str,
-    ) -> Result<PolicyLimiter<Q>, PolicyError> {
+    ) -> Result<PolicyLimiter<Q>, StoreError> {
         self.build_with(Options::new().name(name)).await
     }
 
     /// Like [`build`](Self::build), with a name, a clock, a ceiling or other options of your choice.
-    pub async fn build_with<Q: PolicyKey + ?Sized>(
+    pub async fn build_with<Q: StoreKey + ?Sized>(
         &self,
         options: Options,
-    ) -> Result<PolicyLimiter<Q>, PolicyError> {
-        PolicyLimiter::new(self, options).await
+    ) -> Result<PolicyLimiter<Q>, StoreError> {
+        let (store, name) = (self.store.open(&options).await?, options.given_name());
+        let limiter =
+            store.limiter_with(name.unwrap_or("default"), self.plan(), options.clone())?;
+        if let Some(names) = self.store.names() {
+            // Nobody chose to give two unnamed policies one name.
+            names.add(&limiter.0.current.load(), name.is_none())?;
+        }
+        limiter.0.store.store(Some(Arc::new(self.store.clone())));
+        limiter.monitor().set_shadow(self.fields.shadow || limiter.0.stays_shadow);
+        Ok(limiter)
     }
 
-    /// The quota.
+    /// Opens the store that this names, for more limiters, lockouts and seats on one connection.
+    pub async fn open_store(&self) -> Result<Store, StoreError> {
+        self.store.open(&Options::new()).await
+    }
+
+    /// The plan.
+    pub fn plan(&self) -> Plan {
+        self.plan.clone()
+    }
+
+    /// The plan's first quota. One that is unlimited or zero has none, and gives the largest there is.
     pub fn quota(&self) -> Quota {
-        self.fields.quota
+        let first = self.plan.settings().next().map(|settings| settings.quota());
+        first.unwrap_or(Quota::per_second(std::num::NonZeroU32::MAX))
     }
 
     fn check(fields: Fields) -> Result<Self, ConfigError> {
-        Ok(Self { settings: Settings::new(&fields)?, store: Store::new(&fields)?, fields })
+        Ok(Self { plan: fields.plan()?, store: StoreSettings::new(&fields)?, fields })
+    }
+}
+
+impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
+    /// Puts a changed policy in force, for every clone.
+    ///
+    /// Usage is kept while the algorithm and the store stay the same. Another algorithm or store
+    /// starts with none. A limiter from a [`Store`] stays there unless the policy names a store.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Policy::build`]. The old policy then stays in force.
+    pub async fn apply(&self, policy: &Policy) -> Result<(), StoreError> {
+        let (shared, old_store) = (&self.0, self.0.store.load_full());
+        if old_store.as_ref().map_or(policy.fields.store.is_none(), |old| **old == policy.store) {
+            self.reconfigure(policy.plan())?;
+        } else {
+            let store = policy.store.open(&shared.options).await?;
+            let limiter = store.engine.limiter(
+                &shared.name,
+                policy.plan(),
+                store.on_outage,
+                shared.options.clone(),
+            )?;
+            let old_names = old_store.and_then(|old| old.names());
+            // In the same place, the only limiter that it can clash with is the one that it replaces.
+            if let Some(names) = policy
+                .store
+                .names()
+                .filter(|new| !old_names.is_some_and(|old| Arc::ptr_eq(new, &old)))
+            {
+                names.add(&limiter, false)?;
+            }
+            shared.current.store(Arc::new(limiter));
+            shared.store.store(Some(Arc::new(policy.store.clone())));
+        }
+        self.monitor().set_shadow(policy.fields.shadow || shared.stays_shadow);
+        Ok(())
     }
 }
 
 impl<'de> Deserialize<'de> for Policy {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        use serde::de::Error;
-        // Not every format says which field a bad value was in.
-        let Written(fields) =
-            serde_path_to_error::deserialize(deserializer).map_err(D::Error::custom)?;
-        Self::check(fields).map_err(D::Error::custom)
+        Self::check(Fields::read(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 
@@ -102,15 +156,3 @@ impl Serialize for Policy {
         self.fields.serialize(serializer)
     }
 }
-
-/// A policy's store could not be used. What was in force before still is.
-#[derive(Debug)]
-pub struct PolicyError(Box<dyn std::error::Error + Send + Sync>);
-
-impl std::fmt::Display for PolicyError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl std::error::Error for PolicyError {}

@@ -1,13 +1,13 @@
 use std::io::{self, Read, Write};
 
-use super::toll::Toll;
+use super::credit::Credit;
 use crate::{Algorithm, Limiter};
 
 /// A reader or writer that takes one permit a byte. See [`Limiter::throttle`].
 #[derive(Debug)]
 pub struct Throttled<T, A: Algorithm> {
     inner: T,
-    toll: Toll<A>,
+    credit: Credit<A>,
 }
 
 impl<A: Algorithm> Limiter<A> {
@@ -25,7 +25,7 @@ impl<A: Algorithm> Limiter<A> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn throttle<T>(&self, inner: T) -> Throttled<T, A> {
-        Throttled { inner, toll: Toll::new(self) }
+        Throttled { inner, credit: Credit::new(self) }
     }
 }
 
@@ -44,12 +44,12 @@ impl<T, A: Algorithm> Throttled<T, A> {
 impl<T: Read, A: Algorithm> Read for Throttled<T, A> {
     /// Reads first and pays after, so that a short read or the end costs only what arrived.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let room = self.toll.affordable(buffer.len());
+        let room = self.credit.affordable(buffer.len());
         let read = self.inner.read(&mut buffer[..room])?;
         let mut owed = read;
         while owed > 0 {
-            let paid = self.toll.block_for_credit(owed);
-            self.toll.spend(paid);
+            let paid = self.credit.block_for_credit(owed);
+            self.credit.spend(paid);
             owed -= paid;
         }
         Ok(read)
@@ -58,8 +58,8 @@ impl<T: Read, A: Algorithm> Read for Throttled<T, A> {
 
 impl<T: Write, A: Algorithm> Write for Throttled<T, A> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let paid = self.toll.block_for_credit(bytes.len());
-        self.inner.write(&bytes[..paid]).inspect(|&written| self.toll.spend(written))
+        let paid = self.credit.block_for_credit(bytes.len());
+        self.inner.write(&bytes[..paid]).inspect(|&written| self.credit.spend(written))
     }
 
     fn flush(&mut self) -> io::Result<()> {

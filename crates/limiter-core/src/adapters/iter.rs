@@ -1,4 +1,4 @@
-use super::toll::Toll;
+use super::credit::Credit;
 use crate::{Algorithm, Limiter};
 
 impl<A: Algorithm> Limiter<A> {
@@ -17,10 +17,10 @@ impl<A: Algorithm> Limiter<A> {
         &self,
         items: I,
     ) -> impl Iterator<Item = I::Item> + use<A, I> {
-        let mut toll = Toll::new(self);
+        let mut credit = Credit::new(self);
         items.into_iter().inspect(move |_| {
-            toll.block_for_credit(1);
-            toll.spend(1);
+            credit.block_for_credit(1);
+            credit.spend(1);
         })
     }
 }

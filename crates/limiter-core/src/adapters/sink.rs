@@ -3,7 +3,7 @@ use core::task::{Context, Poll, ready};
 
 use futures_sink::Sink;
 
-use super::toll::Toll;
+use super::credit::Credit;
 use crate::{Algorithm, Limiter};
 
 pin_project_lite::pin_project! {
@@ -13,7 +13,7 @@ pin_project_lite::pin_project! {
     pub struct PacedSink<S, A: Algorithm> {
         #[pin]
         sink: S,
-        toll: Toll<A>,
+        credit: Credit<A>,
     }
 }
 
@@ -22,7 +22,7 @@ impl<A: Algorithm> Limiter<A> {
     ///
     /// A sink that is waiting holds its place in the queue, so keep polling it or drop it.
     pub fn pace_sink<S>(&self, sink: S) -> PacedSink<S, A> {
-        PacedSink { sink, toll: Toll::new(self) }
+        PacedSink { sink, credit: Credit::new(self) }
     }
 }
 
@@ -33,12 +33,12 @@ impl<T, S: Sink<T>, A: Algorithm> Sink<T> for PacedSink<S, A> {
         let this = self.project();
         // The sink first, so that a permit is not taken long before it can be used.
         ready!(this.sink.poll_ready(cx))?;
-        this.toll.poll_credit(cx, 1).map(|_| Ok(()))
+        this.credit.poll_credit(cx, 1).map(|_| Ok(()))
     }
 
     fn start_send(self: Pin<&mut Self>, item: T) -> Result<(), S::Error> {
         let this = self.project();
-        this.toll.spend(1);
+        this.credit.spend(1);
         this.sink.start_send(item)
     }
 

@@ -3,7 +3,7 @@ use core::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
-use super::toll::Toll;
+use super::credit::Credit;
 use crate::{Algorithm, Limiter};
 
 pin_project_lite::pin_project! {
@@ -15,7 +15,7 @@ pin_project_lite::pin_project! {
         stream: S,
         // Fetched before paying, so that an idle or finished stream takes no permit.
         item: Option<T>,
-        toll: Toll<A>,
+        credit: Credit<A>,
     }
 }
 
@@ -24,7 +24,7 @@ impl<A: Algorithm> Limiter<A> {
     ///
     /// A stream that is waiting holds its place in the queue, so keep polling it or drop it.
     pub fn pace_stream<S: Stream>(&self, stream: S) -> PacedStream<S, S::Item, A> {
-        PacedStream { stream, item: None, toll: Toll::new(self) }
+        PacedStream { stream, item: None, credit: Credit::new(self) }
     }
 }
 
@@ -36,8 +36,8 @@ impl<S: Stream, A: Algorithm> Stream for PacedStream<S, S::Item, A> {
         if this.item.is_none() {
             *this.item = ready!(this.stream.poll_next(cx));
         }
-        let paid = ready!(this.toll.poll_credit(cx, this.item.is_some().into()));
-        this.toll.spend(paid);
+        let paid = ready!(this.credit.poll_credit(cx, this.item.is_some().into()));
+        this.credit.spend(paid);
         Poll::Ready(this.item.take())
     }
 }

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::toll::Toll;
+use super::credit::Credit;
 use crate::{Algorithm, Limiter};
 
 /// The most that is read ahead of payment.
@@ -21,8 +21,8 @@ pin_project_lite::pin_project! {
         arrived: Vec<u8>,
         unread: Range<usize>,
         // One each, because the two halves may be polled by different tasks.
-        reading: Toll<A>,
-        writing: Toll<A>,
+        reading: Credit<A>,
+        writing: Credit<A>,
     }
 }
 
@@ -37,8 +37,8 @@ impl<A: Algorithm> Limiter<A> {
             inner,
             arrived: Vec::new(),
             unread: 0..0,
-            reading: Toll::new(self),
-            writing: Toll::new(self),
+            reading: Credit::new(self),
+            writing: Credit::new(self),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::sync::AtomicBool;
 
 /// How far back a waiter may be charged. Timers that are late by up to this cost no throughput,
 /// and a longer stall releases no more than this much of the quota on top of a burst.
-pub(crate) const MAX_LATENESS: Nanos = Nanos(10_000_000);
+pub const MAX_LATENESS: Nanos = Nanos(10_000_000);
 
 /// A waiter's place in every queue at once. One order for the whole process means that the oldest
 /// waiter is first wherever it goes, so waiters on several limits cannot wait for each other.
@@ -30,19 +30,20 @@ impl Ticket {
 
 /// The way to wake a waiter. Queues hold this and not a `Waker`, whose clone and drop are user code.
 #[derive(Debug, Default)]
-pub(crate) struct Signal {
+pub struct Signal {
     waker: AtomicWaker,
     raised: AtomicBool,
 }
 
 impl Signal {
     /// Registers `waker`, and says whether the signal was raised since the last call.
-    pub(crate) fn listen(&self, waker: &Waker) -> bool {
+    pub fn listen(&self, waker: &Waker) -> bool {
         self.waker.register(waker);
         self.raised.swap(false, AcqRel)
     }
 
-    pub(crate) fn wake(signals: impl IntoIterator<Item = Arc<Self>>) {
+    /// Raises each signal, and wakes whoever listens to it.
+    pub fn wake(signals: impl IntoIterator<Item = Arc<Self>>) {
         for signal in signals {
             signal.raised.swap(true, AcqRel);
             signal.waker.wake();

@@ -2,6 +2,7 @@ use alloc::sync::Arc;
 
 use super::ledger::Ledger;
 use super::line::{Line, Signal, Ticket};
+use crate::rules::{behind_waiters, under_block};
 use crate::step::{Request, Verb, rescale};
 use crate::{Algorithm, Allowed, Charge, Decision, Denied, Nanos, Reason};
 
@@ -81,32 +82,21 @@ impl<M: Meter + ?Sized> Slot<M> {
             return Err(Denied::new(Reason::Queued, Nanos::TICK));
         }
         let alone = self.check_alone(request, self.line.now());
-        match self.line.has_waiter_before(Ticket::LAST) {
-            true if request.cost == 0 => alone.map(|allowed| Allowed { remaining: 0, ..allowed }),
-            true => Err(self.behind_waiters(alone)),
-            false => alone,
+        if self.line.has_waiter_before(Ticket::LAST) {
+            self.behind_waiters(alone, request.cost)
+        } else {
+            alone
         }
     }
 
     /// The decision as of `at`, if nobody were waiting.
     pub(crate) fn check_alone(&self, request: Request, at: Nanos) -> Decision {
         let block = self.line.blocked_until - at;
-        match self.meter.check(request, at + block) {
-            decision if block == Nanos::ZERO => decision,
-            Ok(allowed) if request.cost == 0 => Ok(Allowed::new(0, block + allowed.reset_after)),
-            Ok(_) => Err(Denied::new(Reason::Blocked, block)),
-            Err(denied) if denied.reason == Reason::TooLarge => Err(denied),
-            Err(denied) => Err(Denied::new(Reason::Blocked, block + denied.wait)),
-        }
+        under_block(self.meter.check(request, at + block), request.cost, block)
     }
 
-    /// The refusal of a request that has waiters ahead of it.
-    pub(crate) fn behind_waiters(&self, alone: Decision) -> Denied {
-        let head_wait = (self.line.head_due - self.line.now()).max(Nanos::TICK);
-        match alone {
-            Ok(_) => Denied::new(Reason::Queued, head_wait),
-            Err(denied) => Denied::new(denied.reason, denied.wait.max(head_wait)),
-        }
+    pub(crate) fn behind_waiters(&self, alone: Decision, cost: u64) -> Decision {
+        behind_waiters(alone, cost, self.line.head_due - self.line.now())
     }
 
     /// Charges a request that passed at `at`, and describes the limit as of now.

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::Part;
 use crate::cell::{AnyCell, AnySlot, MAX_LATENESS, Signal, Ticket};
 use crate::context::overlook;
+use crate::rules::worst_refusal;
 use crate::step::Request;
 use crate::{Allowed, Charge, Decision, Denied, Nanos, Reason};
 
@@ -74,7 +75,7 @@ impl Demand<'_> {
 
     fn decision(&self, slot: &AnySlot, ticket: Ticket) -> Decision {
         let decision = if self.is_behind(slot, ticket) {
-            Err(slot.behind_waiters(self.verdict))
+            slot.behind_waiters(self.verdict, self.cost.unwrap_or(u64::MAX))
         } else {
             self.verdict
         };
@@ -207,13 +208,10 @@ impl<'a, const N: usize> Attempt<'a, N> {
         }
     }
 
-    /// The refusal with the longest retry time; the earlier limit wins a tie.
     fn refusal(&self, slots: &[&mut AnySlot], ticket: Ticket) -> Option<Denied> {
         let decisions =
             self.demands.iter().zip(slots).map(|(demand, slot)| demand.decision(slot, ticket));
-        decisions.filter_map(Result::err).max_by_key(|denied| {
-            (denied.reason == Reason::TooLarge, denied.wait, usize::MAX - denied.limit())
-        })
+        worst_refusal(decisions.filter_map(Result::err))
     }
 
     fn grant(&mut self, slots: &mut [&mut AnySlot], ticket: Ticket) -> Grant<N> {

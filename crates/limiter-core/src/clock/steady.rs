@@ -66,6 +66,11 @@ impl SteadyClock {
         }
     }
 
+    /// Whether this is real time, and no supplied clock.
+    pub fn is_real(&self) -> bool {
+        !matches!(self.0, Source::Supplied(_))
+    }
+
     /// `algorithm`, for use on this clock.
     pub fn adapt<A: Algorithm>(&self, algorithm: A) -> A {
         let wall_clock: Option<&'static WallClock> = match &self.0 {
@@ -122,7 +127,7 @@ impl SteadyClock {
     }
 
     /// [`Clock::alarm`], or nothing for an instant that never comes.
-    pub(crate) fn alarm(&self, at: Nanos, waker: &Waker) -> Option<Alarm> {
+    pub fn alarm(&self, at: Nanos, waker: &Waker) -> Option<Alarm> {
         (at != Nanos::NEVER).then(|| match &self.0 {
             #[cfg(feature = "std")]
             Source::System(_) => WAITERS.wake_at(at, waker.clone()),
@@ -130,8 +135,9 @@ impl SteadyClock {
         })
     }
 
+    /// [`Clock::chore`].
     #[cfg(feature = "std")]
-    pub(crate) fn chore(&self, at: Nanos, waker: Waker) -> Alarm {
+    pub fn chore(&self, at: Nanos, waker: Waker) -> Alarm {
         match &self.0 {
             Source::System(_) => CLEANER.book(at, waker),
             Source::Supplied(supplied) => supplied.clock.chore(at.into(), waker),

@@ -148,20 +148,46 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         key: &Q,
         request: Request,
     ) -> Option<Decision> {
-        let (_, state) = self.plain.find_mut(hash, |(k, _)| key.is(k))?;
-        if !A::GROWS {
-            // If it shrinks, the next sweep notices.
-            return Some(request.apply(&self.rule, state, self.now));
+        if A::GROWS {
+            return self.edit_plain(
+                hash,
+                key,
+                #[inline(always)]
+                |rule, state, now| request.apply(rule, state, now),
+            );
         }
+        // If it shrinks, the next sweep notices.
+        let (_, state) = self.plain.find_mut(hash, |(k, _)| key.is(k))?;
+        Some(request.apply(&self.rule, state, self.now))
+    }
+
+    pub(super) fn plain_buckets(&self) -> usize {
+        self.plain.num_buckets()
+    }
+
+    pub(super) fn live_plain_key(&self, bucket: usize) -> Option<&K> {
+        let (key, state) = self.plain.get_bucket(bucket)?;
+        (self.rule.forget_at(state) > self.now).then_some(key)
+    }
+
+    /// Runs `edit` on a state that does not pack, and counts any change in its size.
+    #[inline(always)]
+    pub(super) fn edit_plain<Q: KeyRef<K> + ?Sized, R>(
+        &mut self,
+        hash: u64,
+        key: &Q,
+        edit: impl FnOnce(&A, &mut A::State, Nanos) -> R,
+    ) -> Option<R> {
+        let (_, state) = self.plain.find_mut(hash, |(k, _)| key.is(k))?;
         let old_bytes = self.rule.heap_bytes(state);
-        let decision = request.apply(&self.rule, state, self.now);
+        let result = edit(&self.rule, state, self.now);
         if self.rule.heap_bytes(state) != old_bytes {
             let change =
                 self.budget.resize_state(&self.rule, state, old_bytes).wrapping_sub(old_bytes);
             self.heap_bytes = self.heap_bytes.wrapping_add(change);
             self.reported_bytes = self.reported_bytes.wrapping_add(change);
         }
-        Some(decision)
+        Some(result)
     }
 
     /// The decision for a key that is not here, and its state after that.

@@ -20,6 +20,7 @@ use crate::{Algorithm, Decision, Denied, Nanos, Options, Reason};
 mod batch;
 mod editor;
 mod reclaim;
+mod states;
 
 use editor::{Editor, Guarded, KeyReport};
 

@@ -1,6 +1,8 @@
 use limiter_core::{Nanos, Outage};
+use limiter_store::backend::{Action, Goal, Mark, Verdict};
 
-use super::{Action, Goal, Mark, Step, Verdict};
+use super::Step;
+use super::rule::Reading;
 use crate::algorithm::{View, from_micros};
 
 const BAD_VALUE: u16 = u16::MAX;
@@ -21,15 +23,6 @@ impl From<Outage> for Failure {
     fn from(outage: Outage) -> Self {
         Self::Outage(outage)
     }
-}
-
-/// A key as the script found it, before any charge.
-pub(crate) struct Reading {
-    pub(crate) granted: usize,
-    pub(crate) now: u64,
-    /// The end of the key's block, or `now`.
-    pub(crate) at: u64,
-    pub(crate) view: View,
 }
 
 /// What a run of the script returned, read one step at a time.
@@ -64,13 +57,16 @@ impl<'a> Reply<'a> {
             let failure = outcome.err();
             return (0..times).for_each(|_| each(failure.map_or(Ok(None), Err)));
         };
-        let (at, lag) = (reading.now, from_micros(clock.saturating_sub(reading.now)));
-        let block = from_micros(reading.at.saturating_sub(at));
+        let (at, block) = (reading.now, reading.block);
+        let (lag, cost, [epoch, tag]) = (from_micros(clock) - at, demand.cost, *ledger);
         step.rule.replay(reading, demand, times, &mut |decision| {
-            let is_held = demand.goal == Goal::Reserve && (reading.granted > 0 || demand.cost == 0);
-            let (cost, [epoch, tag]) = (demand.cost, *ledger);
-            let mark = is_held.then(|| Box::new(Mark { at, cost, epoch, tag }));
-            let verdict = |decision| Some(Verdict { decision, at, lag, block, mark });
+            let verdict = |decision: limiter_core::Decision| {
+                let is_held = demand.goal == Goal::Reserve && (reading.granted > 0 || cost == 0);
+                let reset_after =
+                    decision.map_or(Nanos::ZERO, |allowed| allowed.reset_after().into());
+                let mark = is_held.then_some(Mark { at, cost, reset_after, epoch, tag });
+                Some(Verdict { decision, at, lag, block, mark })
+            };
             each(decision.map(verdict).map_err(Failure::Outage));
         });
     }
@@ -95,9 +91,9 @@ impl<'a> Reply<'a> {
             *number = u64::from_le_bytes(self.take()?);
             is_sound &= *number < INEXACT;
         }
-        let [now, at] = times;
+        let [now, at] = times.map(from_micros);
         is_sound
-            .then_some(Some((Reading { granted, now, at, view }, ledger)))
+            .then_some(Some((Reading { granted, now, block: at - now, view }, ledger)))
             .ok_or(Outage::BadValue.into())
     }
 

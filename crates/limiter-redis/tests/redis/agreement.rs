@@ -76,8 +76,8 @@ async fn agree<A: RedisAlgorithm>(operations: Operations, settings: impl Fn(&mut
                     used.push(rule.clone());
                     local.reconfigure(rule.clone());
                     shared.reconfigure(rule.clone()).unwrap();
-                    // A key takes new settings up at its next call.
-                    check(remote.peek(0).await, local.peek(0));
+                    // A key takes new settings up at its next request, which a peek is not.
+                    check(remote.try_acquire_n(0).await, local.try_acquire_n(0));
                 }
                 6..16 if operations != Operations::Plain => {
                     match (remote.claim(cost).try_reserve().await, local.claim(cost).try_reserve())

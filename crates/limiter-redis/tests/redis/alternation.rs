@@ -52,7 +52,7 @@ fn settings_in_turn_starve_nobody_and_forget_nothing() {
 fn any_two_settings_admit_no_less_than_the_stricter_and_no_more_than_both() {
     fn check<A: RedisAlgorithm + alternation::RandomSettings>() {
         let ((_server, redis, clock), made) = (start(), Cell::new(0));
-        let unused = |first| unused(&redis, &made.replace(made.get() + 1).to_string(), first);
+        let unused = |first: A| unused(&redis, &made.replace(made.get() + 1).to_string(), first);
         alternation::check(&clock, unused, 0..8);
     }
     check::<TokenBucket>();

@@ -136,8 +136,8 @@ async fn tls_checks_both_sides() {
 #[test]
 fn the_blocking_client_needs_no_runtime_and_closes_with_its_last_handle() {
     let server = Server::start();
-    let advice = Redis::connect(&server.url()).blocking().unwrap_err();
-    assert!(advice.to_string().contains("connect_blocking"));
+    works(&Redis::connect_with(&server.url(), patient()).blocking().unwrap()).blocking();
+    server.run::<()>("FLUSHALL");
 
     let redis = Redis::connect_blocking_with(&server.url(), patient()).unwrap();
     let limit = limiter(&redis, "api", counter(5)).key("k");
@@ -157,5 +157,7 @@ fn a_limiter_that_outlives_its_runtime_reports_an_outage_and_does_not_hang() {
     for _ in 0..5 {
         assert_eq!(outage(limiter.try_acquire("k").blocking()), Some(Outage::Disconnected));
     }
-    assert!(limiter.reset("k").blocking().is_err());
+    // A change is still delivered, over a connection of its own.
+    limiter.key("k").block_for(secs(60)).blocking().unwrap();
+    assert_eq!(keys(&server).len(), 1);
 }

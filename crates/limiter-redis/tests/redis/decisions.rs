@@ -159,9 +159,12 @@ async fn new_settings_keep_usage_and_a_smaller_bucket_shelves_the_rest() {
 #[tokio::test]
 async fn nodes_with_different_quotas_or_algorithms_do_not_corrupt_each_other() {
     let bench = Bench::start().await;
+    let options = patient().manual_clock(bench.clock.clone());
+    let other = limiter_redis::Redis::connect_with(&bench.server.url(), options).await.unwrap();
     for_each_algorithm!(|make| {
         let rule = make(quota("10/min"));
-        let (old, new) = (bench.limiter("api", rule), bench.limiter("api", make(quota("20/min"))));
+        let (old, new) =
+            (bench.limiter("api", rule), limiter(&other, "api", make(quota("20/min"))));
         for round in 0..5 {
             assert_eq!(left(old.try_acquire("k").await), 9 - 2 * round, "{rule:?}");
             assert_eq!(left(new.try_acquire("k").await), 18 - 2 * round, "{rule:?}");

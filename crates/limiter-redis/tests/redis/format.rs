@@ -1,12 +1,13 @@
-//! The stored formats, 1 and 2, as `docs/src/redis-format.md` has it. Running fleets depend on
+//! The stored formats, as `docs/src/redis-format.md` has it. Running fleets depend on
 //! every byte here: a change needs a new version.
 
 use std::collections::HashSet;
 
 use limiter_bucket::{LeakyBucket, TokenBucket};
-use limiter_core::Quota;
+use limiter_core::{Options, Outage, Quota};
 use limiter_ipcooldown::BanRule;
-use limiter_redis::{Redis, RedisAlgorithm, RedisLimiter};
+use limiter_redis::{OnOutage, Redis, RedisAlgorithm, RedisLimiter};
+use limiter_store::StoreInFlight;
 use limiter_testservers::Server;
 use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
 
@@ -169,14 +170,7 @@ async fn what_earlier_settings_counted_is_kept_in_format_2_until_it_expires() {
     assert_eq!(body(&bench, 4), second_format([NOW, 3, 0], &[36 * SECOND], &left, &[100, 3]));
 
     let fixed = change(&bench, FixedWindow::new).await;
-    let left = earlier(
-        minute_end,
-        b'f',
-        &[10, 60 * SECOND, 0, 0],
-        [minute_end, 3],
-        &[],
-        &[NOW, minute_end],
-    );
+    let left = earlier(b'f', &[10, 60 * SECOND, 0, 0], [minute_end, 3], &[], &[NOW, minute_end]);
     assert_eq!(
         body(&bench, 4),
         second_format([NOW, 110 * SECOND, 3], &[NOW, minute_end], &left, &[])
@@ -184,6 +178,43 @@ async fn what_earlier_settings_counted_is_kept_in_format_2_until_it_expires() {
     bench.clock.set(secs(700));
     fixed.try_acquire("alice").await.unwrap();
     assert_eq!(body(&bench, 4), (1, numbers(&[700 * SECOND, 710 * SECOND, 1])));
+}
+
+#[tokio::test]
+async fn several_limits_of_one_algorithm_share_a_key_and_damage_to_it_is_a_bad_value() {
+    let (bench, plan) = (Bench::start().await, "4/s, 10/min".parse().unwrap());
+    let limiter =
+        bench.redis.engine().limiter("api", plan, OnOutage::Deny, Options::new()).unwrap();
+    bench.clock.set(secs(100));
+    limiter.try_acquire_n("alice", 2).await.unwrap();
+    let limit = |period, ends, settings: &[u64]| {
+        [numbers(&[period, ends]), with_length(&record(b't', settings, [2, 0], &[]))].concat()
+    };
+    let second = limit(SECOND, NOW + SECOND / 2, &[1, SECOND / 4, 4]);
+    let minute = limit(60 * SECOND, NOW + 12 * SECOND, &[1, 6 * SECOND, 10]);
+    let (key, whole) = ("rl:{c2ed}t:api:alice", [vec![3], numbers(&[0]), second, minute].concat());
+    assert_eq!(bench.server.try_run::<Vec<u8>>(("GET", key)).unwrap(), whole);
+
+    for length in [1, 8, 20, 40, whole.len() - 1] {
+        bench.server.try_run::<()>(("SET", key, &whole[..length])).unwrap();
+        assert_eq!(outage(limiter.try_acquire("alice").await), Some(Outage::BadValue), "{length}");
+    }
+}
+
+#[tokio::test]
+async fn seats_are_stored_as_documented() {
+    let bench = Bench::start().await;
+    let seats = StoreInFlight::new(bench.redis.engine(), "api", 3, OnOutage::Deny, Options::new());
+    bench.clock.set(secs(100));
+    let _guard = seats.unwrap().try_acquire("alice").await.unwrap();
+    let stored: Vec<u8> = bench.server.run("GET rl:{c2ed}c:api:alice");
+    assert_eq!(stored[..18], [vec![1, b'c'], numbers(&[3, 30 * SECOND])].concat());
+    let (_, body) = body(&bench, 2);
+    // Between them is the receipt's number, which is random.
+    assert_eq!(
+        (&body[..24], &body[32..]),
+        (&*numbers(&[NOW, 1, 0]), &*numbers(&[1, 130 * SECOND]))
+    );
 }
 
 #[tokio::test]

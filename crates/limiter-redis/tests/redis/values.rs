@@ -41,9 +41,9 @@ async fn a_record_of_another_version_is_not_read_or_overwritten() {
     let limiter = bench.limiter("api", counter(5));
     limiter.try_acquire("k").await.unwrap();
     let key = keys(&bench.server).concat();
-    bench.server.try_run::<()>(("SETRANGE", &key, 0, b"\x03")).unwrap();
+    bench.server.try_run::<()>(("SETRANGE", &key, 0, b"\x09")).unwrap();
     assert_eq!(outage(limiter.try_acquire("k").await), Some(Outage::BadValue));
-    assert_eq!(bench.server.try_run::<Vec<u8>>(("GET", &key)).unwrap()[0], 3);
+    assert_eq!(bench.server.try_run::<Vec<u8>>(("GET", &key)).unwrap()[0], 9);
 }
 
 fn damage(record: &mut Vec<u8>, rng: &mut Rng) {

@@ -82,7 +82,7 @@ fn a_period_that_is_never_the_same_twice_starves_nobody() {
 #[test]
 fn any_two_settings_admit_no_less_than_the_stricter_and_no_more_than_both() {
     fn check<A: alternation::RandomSettings>() {
-        for (way, first_seed) in ways().into_iter().zip([0, 100, 170]) {
+        for (way, first_seed) in ways::<A>().into_iter().zip([0, 100, 170]) {
             let clock = ManualClock::new();
             alternation::check(&clock, |first| way(first, &clock), first_seed..first_seed + 30);
         }

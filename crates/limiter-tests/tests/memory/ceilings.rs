@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use limiters::parts::*;
 use limiters::*;
 
 use crate::support::*;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use limiter_core::backend::Context;
+use limiters::parts::*;
 use limiters::*;
 
 use crate::support::*;

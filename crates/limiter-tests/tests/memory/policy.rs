@@ -59,7 +59,7 @@ fn a_fault_names_its_field_in_any_format() {
             r#"invalid margin "soon""#,
         ),
         (r#"{"quota": "5/s", "store": "ann:hunter2@host"}"#, "invalid store"),
-        (r#"{"quota": "5/s", "on_outage": "deny"}"#, "invalid on_outage"),
+        (r#"{"quota": "5/s", "on_outage": "refuse"}"#, "invalid on_outage"),
     ];
     for (json, fault) in cases {
         let toml =

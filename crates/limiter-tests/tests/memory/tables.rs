@@ -3,6 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::Waker;
 use std::time::Duration;
 
+use limiters::parts::*;
 use limiters::*;
 
 use crate::support::*;

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use axum::body::Body;
 use http::{Request, Response};
 use http_body_util::BodyExt;
+use limiters::parts::*;
 use limiters::*;
 use tower::{Layer, ServiceExt, service_fn};
 

@@ -29,7 +29,8 @@ fn metrics_of(traffic: fn()) -> Vec<String> {
     let recorder = DebuggingRecorder::new();
     metrics::with_local_recorder(&recorder, traffic);
     let rows =
-        recorder.snapshotter().snapshot().into_vec().into_iter().map(|(key, _, _, value)| {
+        recorder.snapshotter().snapshot().into_vec().into_iter().map(|(key, _, help, value)| {
+            assert!(help.is_some(), "{key:?} has no help text");
             let labels: Vec<_> = key.key().labels().map(|label| label.value().to_owned()).collect();
             let value = match value {
                 DebugValue::Counter(count) => count.to_string(),
@@ -63,9 +64,9 @@ fn a_claims_refusal_counts_at_the_limit_that_it_names() {
         Task::run_all(&mut waiters);
     });
     let expected = [
-        "limiter_decisions_total roomy allowed 2",
-        "limiter_decisions_total tight allowed 2",
-        "limiter_decisions_total tight denied 1",
+        "limiter_decisions_total roomy allowed none 2",
+        "limiter_decisions_total tight allowed none 2",
+        "limiter_decisions_total tight denied timed_out 1",
         "limiter_wait_seconds roomy [1.0, 1.0]",
         "limiter_wait_seconds tight [1.0, 1.0]",
     ];
@@ -76,9 +77,9 @@ fn a_claims_refusal_counts_at_the_limit_that_it_names() {
 fn metrics_count_decisions_waits_and_keys_and_name_no_key() {
     let rows = metrics_of(traffic);
     let expected = [
-        "limiter_decisions_total api allowed 2",
-        "limiter_decisions_total api denied 1",
-        "limiter_decisions_total api shadowed 1",
+        "limiter_decisions_total api allowed none 2",
+        "limiter_decisions_total api denied limited 1",
+        "limiter_decisions_total api shadowed limited 1",
         "limiter_keys api 0",
         "limiter_wait_seconds api [2.0]",
     ];

@@ -1,107 +1,99 @@
-use std::any::Any;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::Duration;
 
-use limiter_core::{Algorithm, ConfigError, Key, Keyed, Limit, Options};
-#[cfg(feature = "redis")]
-use limiter_redis::{OnOutage, Redis, RedisAlgorithm, RedisLimiter};
+use limiter_core::backend::parse_duration;
+use limiter_core::{ConfigError, Options};
+use limiter_store::config::{Fields, Secret, choose};
+use limiter_store::{Engine, Names, OnOutage, StoreError};
 
-use super::fields::{Fields, Secret};
-use super::settings::{Settings, with_algorithm};
-use super::{PolicyError, PolicyKey};
+use crate::store::Location;
+use crate::{Store, StoreOptions};
 
 /// Where a policy keeps its state.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Store {
+pub(crate) enum StoreSettings {
     Memory,
-    #[cfg(feature = "redis")]
-    Redis(Secret, OnOutage),
+    Shared(Box<SharedStore>),
 }
 
-impl Store {
-    pub(super) fn new(fields: &Fields) -> Result<Self, ConfigError> {
-        match &fields.store {
-            Some(url) if url.0.contains("://") => {
-                Self::redis(Secret(url.0.trim().into()), fields.on_outage.as_deref())
-            }
-            Some(other) if !other.0.trim().eq_ignore_ascii_case("memory") => Err(ConfigError::new(
-                "store",
-                other,
-                r#""memory", or a URL like "redis://127.0.0.1""#,
-            )),
-            _ => match &fields.on_outage {
-                Some(choice) => {
-                    Err(ConfigError::new("on_outage", choice, "none, since memory has no outages"))
-                }
-                None => Ok(Self::Memory),
-            },
-        }
-    }
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SharedStore {
+    url: Secret,
+    on_outage: OnOutage,
+    prefix: Option<String>,
+    deadline: Option<Duration>,
+    /// These are the names of files.
+    root_certificates: Option<String>,
+    client_certificate: Option<(String, String)>,
+}
 
-    #[cfg(feature = "redis")]
-    fn redis(url: Secret, on_outage: Option<&str>) -> Result<Self, ConfigError> {
+impl StoreSettings {
+    /// What memory has no use for is checked and then ignored, so that `store` alone switches.
+    pub(super) fn new(fields: &Fields) -> Result<Self, ConfigError> {
         let choices =
             [("local", OnOutage::Local), ("allow", OnOutage::Allow), ("deny", OnOutage::Deny)];
-        Ok(Self::Redis(
-            url,
-            super::fields::choose("on_outage", on_outage.unwrap_or_default(), &choices)?,
-        ))
-    }
-
-    #[cfg(not(feature = "redis"))]
-    fn redis(url: Secret, _on_outage: Option<&str>) -> Result<Self, ConfigError> {
-        Err(ConfigError::new("store", url, r#""memory", or a build with the `redis` feature"#))
-    }
-
-    #[cfg_attr(
-        not(feature = "redis"),
-        expect(unused_variables, reason = "only Redis needs the name")
-    )]
-    pub(super) async fn open<Q: PolicyKey + ?Sized>(
-        &self,
-        name: &str,
-        settings: Settings,
-        options: Options,
-    ) -> Result<Box<dyn Stored<Q>>, PolicyError> {
-        match self {
-            Self::Memory => Ok(with_algorithm!(settings, |algorithm| Box::new(
-                Keyed::<Q::Owned, _>::with_options(algorithm, options)
-            ))),
-            #[cfg(feature = "redis")]
-            Self::Redis(url, on_outage) => {
-                let redis =
-                    Redis::connect(&url.0).await.map_err(|error| PolicyError(error.into()))?;
-                with_algorithm!(settings, |algorithm| {
-                    let limiter =
-                        RedisLimiter::with_options(&redis, name, algorithm, *on_outage, options);
-                    Ok(Box::new(limiter.map_err(|error| PolicyError(error.into()))?))
-                })
+        let on_outage = |text: &str| choose("on_outage", text, &choices);
+        let chosen = fields.on_outage.as_deref().map(on_outage).transpose()?;
+        let deadline =
+            fields.deadline.as_deref().map(|text| parse_duration("deadline", text)).transpose()?;
+        let client_certificate = fields.client_certificate.clone().zip(fields.client_key.clone());
+        if let (None, Some(half)) =
+            (&client_certificate, fields.client_certificate.as_ref().or(fields.client_key.as_ref()))
+        {
+            return Err(ConfigError::new(
+                "client_certificate",
+                half,
+                "both it and `client_key`, or neither",
+            ));
+        }
+        match &fields.store {
+            Some(url) if Location::of(&url.0)? != Location::Memory => {
+                Ok(Self::Shared(Box::new(SharedStore {
+                    url: Secret(url.0.trim().into()),
+                    on_outage: chosen.map_or_else(|| on_outage(""), Ok)?,
+                    prefix: fields.prefix.clone(),
+                    deadline,
+                    root_certificates: fields.root_certificates.clone(),
+                    client_certificate,
+                })))
             }
+            _ => Ok(Self::Memory),
         }
     }
-}
 
-/// A limit in either store.
-pub(super) trait Stored<Q: ?Sized>: Limit<Q> {
-    /// Takes new settings in place, keeping usage. `None` if they are another algorithm's.
-    fn adopt(&self, settings: Settings) -> Option<Result<(), ConfigError>>;
-}
-
-impl<K: Key, Q: ?Sized, A: Algorithm> Stored<Q> for Keyed<K, A>
-where
-    Self: Limit<Q>,
-{
-    fn adopt(&self, settings: Settings) -> Option<Result<(), ConfigError>> {
-        self.reconfigure(as_algorithm(settings)?);
-        Some(Ok(()))
+    /// `options` give memory its clock.
+    pub(super) async fn open(&self, options: &Options) -> Result<Store, StoreError> {
+        let Self::Shared(shared) = self else {
+            return Ok(Store::over(Engine::in_memory(options.clone()), OnOutage::Local));
+        };
+        let read = |field, file: &String| {
+            std::fs::read(file).map_err(|error| {
+                ConfigError::new(field, file, format_args!("a file that can be read: {error}"))
+            })
+        };
+        let mut options = shared.prefix.iter().fold(StoreOptions::new(), StoreOptions::prefix);
+        options = shared.deadline.into_iter().fold(options, StoreOptions::deadline);
+        if let Some(file) = &shared.root_certificates {
+            options = options.root_certificates(read("root_certificates", file)?);
+        }
+        if let Some((certificate, key)) = &shared.client_certificate {
+            options = options.client_certificate(
+                read("client_certificate", certificate)?,
+                read("client_key", key)?,
+            );
+        }
+        Store::open_with(&shared.url.0, shared.on_outage, options).await
     }
-}
 
-#[cfg(feature = "redis")]
-impl<Q: PolicyKey + ?Sized, A: RedisAlgorithm> Stored<Q> for RedisLimiter<A> {
-    fn adopt(&self, settings: Settings) -> Option<Result<(), ConfigError>> {
-        Some(self.reconfigure(as_algorithm(settings)?))
+    /// The limiters that policies have built in this place. Each has a connection of its own, so no
+    /// store knows of them all.
+    pub(super) fn names(&self) -> Option<Arc<Names>> {
+        type Place = (String, Option<String>);
+        static BY_PLACE: LazyLock<Mutex<HashMap<Place, Arc<Names>>>> =
+            LazyLock::new(Mutex::default);
+        let Self::Shared(shared) = self else { return None };
+        let mut by_place = BY_PLACE.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(Arc::clone(by_place.entry((shared.url.0.clone(), shared.prefix.clone())).or_default()))
     }
-}
-
-fn as_algorithm<A: Algorithm>(settings: Settings) -> Option<A> {
-    with_algorithm!(settings, |algorithm| (&algorithm as &dyn Any).downcast_ref().cloned())
 }

@@ -26,6 +26,7 @@ struct Load {
 impl<K: Key, A: Algorithm> Table<K, A> {
     /// Repeats `edit`, which returns `None` when it needs room for a key, for as long as room can
     /// be made.
+    #[inline(always)]
     pub(super) fn with_room<'a, R>(
         &'a self,
         mut editor: Editor<'a, K, A>,

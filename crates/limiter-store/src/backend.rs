@@ -1,0 +1,121 @@
+//! What a store has to do: apply steps atomically. Everything else is the [`Engine`](crate::Engine)'s.
+//!
+//! A [`Job`] is a few [`Step`]s, each on one key under one [`Rule`]. A store that can lock a key and
+//! run Rust keeps a [`Record`] for each, and calls [`Record::apply`]:
+//!
+//! ```
+//! use limiter_core::{Options, Outage};
+//! use limiter_core::backend::SteadyClock;
+//! use limiter_store::backend::*;
+//! use limiter_store::{Blocking, Engine, OnOutage};
+//! use std::collections::HashMap;
+//! use std::sync::Mutex;
+//!
+//! struct OneMap(Mutex<HashMap<(String, KeyBytes), Record>>, SteadyClock);
+//!
+//! impl Backend for OneMap {
+//!     fn apply(&self, job: Job) -> Reply<Verdicts> {
+//!         let key = (job[0].key.name().to_owned(), job[0].key.bytes().clone());
+//!         let mut records = self.0.lock().unwrap();
+//!         Reply::Ready(Ok(records.entry(key).or_default().apply(&job, self.1.now())))
+//!     }
+//!
+//!     fn scan(&self, _table: &Namespace, _from: ScanCursor) -> Reply<Scanned> {
+//!         Reply::Ready(Err(Outage::Rejected))
+//!     }
+//! }
+//!
+//! let engine = Engine::new(OneMap(Mutex::default(), SteadyClock::of(&Options::new())), Options::new());
+//! let api = engine.limiter("api", "2/s, 3/min".parse()?, OnOutage::Deny, Options::new())?;
+//! assert_eq!(api.try_acquire("alice").blocking()?.remaining(), 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use std::fmt;
+use std::pin::Pin;
+use std::time::Duration;
+
+pub use limiter_core::backend::ScanCursor;
+use limiter_core::{ConfigError, Outage};
+
+use crate::Confirmation;
+pub use crate::confirmation::Delivery;
+pub use crate::key::KeyBytes;
+pub use crate::namespace::{Namespace, StoredKey};
+pub use crate::record::Record;
+pub use crate::seats::{SEAT_LEASE, Seats};
+pub use crate::settings::{AlgorithmKind, Lane, Rule, Settings};
+pub use crate::step::{Action, Demand, Goal, Job, Mark, Start, Step, Verdict, Verdicts};
+
+/// A place where limits are kept. Only the first two methods have to be written.
+///
+/// Every reply must come within a deadline of the store's own choosing, as an [`Outage`] if need be.
+/// A job whose outcome is unknown must never be applied again.
+pub trait Backend: Send + Sync + 'static {
+    /// Takes the steps in order, as one atomic change, and gives a verdict for each that decides.
+    /// If the reply is dropped, the job need not be applied.
+    fn apply(&self, job: Job) -> Reply<Verdicts>;
+
+    /// Some of the keys in `table` that have not expired, from `from` on.
+    fn scan(&self, table: &Namespace, from: ScanCursor) -> Reply<Scanned>;
+
+    /// Applies a job that decides nothing, whether or not anybody waits for it, and says how that
+    /// went. Jobs for one key are applied in the order given. The default blocks until it is done.
+    fn submit(&self, job: Job, delivery: Delivery) {
+        delivery.finish(pollster::block_on(self.apply(job).outcome()).map(drop));
+    }
+
+    /// Whether one job may have steps on both keys. Otherwise the engine looks at each, charges
+    /// each, and refunds if another caller came in between.
+    fn can_join(&self, one: &StoredKey, other: &StoredKey) -> bool {
+        one == other
+    }
+
+    /// Fails if the store cannot compute `rule` exactly.
+    fn check(&self, _rule: &Rule) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    /// How long a refusal may be repeated without asking again.
+    fn remembers_refusals(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// The last handle is gone, and `outstanding` has not been delivered. Blocks, up to the deadline,
+    /// until it has.
+    fn drain(&self, _outstanding: Confirmation) {}
+}
+
+/// A page of a scan.
+#[derive(Debug, Default)]
+pub struct Scanned {
+    /// There may be none, even if more pages follow.
+    pub keys: Vec<KeyBytes>,
+    /// Where the next page starts.
+    pub next: Option<ScanCursor>,
+}
+
+/// A store's answer, now or later.
+#[must_use]
+pub enum Reply<T> {
+    /// It is known already.
+    Ready(Result<T, Outage>),
+    /// It is on its way.
+    Pending(Pin<Box<dyn Future<Output = Result<T, Outage>> + Send>>),
+}
+
+impl<T> Reply<T> {
+    /// Waits for the answer.
+    pub async fn outcome(self) -> Result<T, Outage> {
+        match self {
+            Self::Ready(outcome) => outcome,
+            Self::Pending(outcome) => outcome.await,
+        }
+    }
+}
+
+impl<T> fmt::Debug for Reply<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if matches!(self, Self::Ready(_)) { "Ready" } else { "Pending" })
+    }
+}

@@ -1,0 +1,137 @@
+use std::fmt;
+use std::time::Duration;
+
+use limiter_core::{Decision, Denied, Nanos};
+use smallvec::{SmallVec, smallvec};
+
+use crate::StoreReceipt;
+use crate::step::Goal;
+use crate::subject::Subject;
+
+mod attempt;
+mod outcome;
+mod wait;
+
+use attempt::Attempt;
+
+/// A cost against one key.
+#[derive(Clone)]
+struct Part {
+    subject: Subject,
+    cost: u64,
+}
+
+/// A request for permits from any number of keys and limiters, granted by all of them or by none.
+///
+/// Make one with [`KeyLimit::claim`](crate::KeyLimit::claim). Add more with [`and`](Self::and), or
+/// collect a list of claims into one. Then use it:
+///
+/// | | At once | Waiting |
+/// |---|---|---|
+/// | The cost is known | [`try_acquire`](Self::try_acquire) | [`acquire`](Self::acquire) |
+/// | The cost is an estimate, or there is a seat to hold | [`try_reserve`](Self::try_reserve) | [`reserve`](Self::reserve) |
+///
+/// ```
+/// use limiter_core::Options;
+/// use limiter_store::{Blocking, Engine, OnOutage, StoreClaim};
+///
+/// let engine = Engine::in_memory(Options::new());
+/// let tokens = engine.limiter("tokens", "5_000/day".parse()?, OnOutage::Deny, Options::new())?;
+/// let claim: StoreClaim = ["alice", "bob"].map(|user| tokens.key(user).claim(4_000)).into_iter().collect();
+/// claim.try_reserve().blocking()?.settle([4_000, 900]);
+/// assert_eq!(tokens.peek("bob", 0).blocking()?.remaining(), 4_100);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// It is one atomic step if the store can make it one: on one Redis server, or when every part has
+/// the same key. Otherwise every part is looked at and then charged. If another caller came in between,
+/// what was charged is refunded, so there may briefly be too few permits but never too many.
+#[derive(Clone)]
+#[must_use = "a claim takes nothing until it is acquired or reserved"]
+pub struct StoreClaim {
+    parts: SmallVec<[Part; 1]>,
+    timeout: Nanos,
+    jitter: Nanos,
+    priority: Option<i32>,
+}
+
+impl StoreClaim {
+    pub(crate) fn new(subject: Subject, cost: u64) -> Self {
+        Self { parts: smallvec![Part { subject, cost }], ..Self::from_iter([]) }
+    }
+
+    /// Adds the parts of `other`. The shorter timeout, the longer jitter and the higher priority apply.
+    pub fn and(mut self, other: Self) -> Self {
+        self.parts.extend(other.parts);
+        Self {
+            parts: self.parts,
+            timeout: self.timeout.min(other.timeout),
+            jitter: self.jitter.max(other.jitter),
+            priority: self.priority.max(other.priority),
+        }
+    }
+
+    /// Waits no longer than `timeout`, and one last round trip. A wait that only another process's
+    /// refund could shorten to that fails at once.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: timeout.into(), ..self }
+    }
+
+    /// When there is a wait, makes it longer by a random time of up to `most`.
+    pub fn jitter(self, most: Duration) -> Self {
+        Self { jitter: most.into(), ..self }
+    }
+
+    /// Goes ahead of this process's waiters that have a lower priority. The default is 0, and equal
+    /// ones are served in the order of arrival.
+    pub fn priority(self, priority: i32) -> Self {
+        Self { priority: Some(priority), ..self }
+    }
+
+    /// What [`try_acquire`](Self::try_acquire) would answer, without charging.
+    pub async fn peek(&self) -> Decision {
+        Attempt::new(self, Goal::Peek).run().await.decision()
+    }
+
+    /// Takes the permits if every limit has them now.
+    pub async fn try_acquire(&self) -> Decision {
+        Attempt::new(self, Goal::Take).run().await.report()
+    }
+
+    /// Waits until every limit has given its permits, in order among this process's waiters.
+    ///
+    /// Dropping the future costs nothing, except during the round trip that grants it.
+    pub async fn acquire(&self) -> Decision {
+        wait::in_line(self, Goal::Take).await.report()
+    }
+
+    /// Like [`try_acquire`](Self::try_acquire), with a receipt to settle at the true cost.
+    pub async fn try_reserve(&self) -> Result<StoreReceipt, Denied> {
+        Attempt::new(self, Goal::Reserve).run().await.into_receipt()
+    }
+
+    /// Like [`acquire`](Self::acquire), with a receipt to settle at the true cost.
+    pub async fn reserve(&self) -> Result<StoreReceipt, Denied> {
+        wait::in_line(self, Goal::Reserve).await.into_receipt()
+    }
+}
+
+/// A claim on nothing is always granted.
+impl FromIterator<Self> for StoreClaim {
+    fn from_iter<I: IntoIterator<Item = Self>>(claims: I) -> Self {
+        let nothing = Self {
+            parts: SmallVec::new(),
+            timeout: Nanos::NEVER,
+            jitter: Nanos::ZERO,
+            priority: None,
+        };
+        claims.into_iter().fold(nothing, Self::and)
+    }
+}
+
+impl fmt::Debug for StoreClaim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let costs: Vec<_> = self.parts.iter().map(|part| part.cost).collect();
+        f.debug_struct("StoreClaim").field("costs", &costs).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,107 @@
+//! What the parts of a claim said, and what that makes of the whole.
+
+use limiter_core::backend::{retry_time, worst_refusal};
+use limiter_core::{Allowed, Decision, Denied, Nanos};
+
+use super::Part;
+use crate::StoreReceipt;
+use crate::receipt::Hold;
+use crate::step::Verdict;
+
+/// What one part's plan said.
+pub(super) struct PartOutcome {
+    /// A refusal counts its limit among those of the whole claim.
+    pub(super) decision: Decision,
+    /// The store's time that it is for, and how far that was behind the store's clock.
+    pub(super) at: Nanos,
+    pub(super) lag: Nanos,
+    /// The retry time if nobody were waiting.
+    pub(super) wait_alone: Nanos,
+    pub(super) hold: Option<Hold>,
+    pub(super) is_behind: bool,
+    pub(super) is_shadow: bool,
+    pub(super) first_limit: usize,
+}
+
+impl PartOutcome {
+    /// Joins the verdicts of a plan's limits, the first of which is number `first_limit`.
+    pub(super) fn new(verdicts: &[Verdict], first_limit: usize, is_shadow: bool) -> Self {
+        let numbered = verdicts.iter().zip(first_limit..);
+        let refusal = worst_refusal(numbered.filter_map(|(it, limit)| {
+            it.decision.err().map(|denied| denied.with_limit(limit + denied.limit()))
+        }));
+        let allowed = || verdicts.iter().flat_map(|it| it.decision).fold(UNLIMITED, Allowed::and);
+        let Verdict { at, lag, .. } = verdicts
+            [refusal.map_or(0, |denied| (denied.limit() - first_limit).min(verdicts.len() - 1))];
+        Self {
+            decision: refusal.map_or_else(|| Ok(allowed()), Err),
+            at,
+            lag,
+            wait_alone: refusal.map_or(Nanos::ZERO, retry_time),
+            hold: None,
+            is_behind: false,
+            is_shadow,
+            first_limit,
+        }
+    }
+
+    /// The refusal, if it is one that holds the claim back.
+    pub(super) fn obstacle(&self) -> Option<Denied> {
+        self.decision.err().filter(|_| !self.is_shadow)
+    }
+}
+
+pub(super) const UNLIMITED: Allowed = Allowed::new(u64::MAX, Nanos::ZERO);
+const NOTHING_LEFT: Allowed = Allowed::new(0, Nanos::ZERO);
+
+pub(super) struct Outcomes<'a> {
+    pub(super) parts: &'a [Part],
+    pub(super) each: Vec<PartOutcome>,
+}
+
+impl Outcomes<'_> {
+    pub(super) fn refusal(&self) -> Option<Denied> {
+        worst_refusal(self.each.iter().filter_map(PartOutcome::obstacle))
+    }
+
+    pub(super) fn decision(&self) -> Decision {
+        self.conclude(|_, decision| decision)
+    }
+
+    /// The decision, counted: an admission at every limiter, and a refusal at the one that it names.
+    pub(super) fn report(&self) -> Decision {
+        let report = |index: usize, decision| {
+            let subject = &self.parts[index].subject;
+            subject.limiter.report(&subject.key, decision)
+        };
+        self.conclude(report).or_else(|denied| report(self.part_of(denied), Err(denied)))
+    }
+
+    pub(super) fn into_receipt(self) -> Result<StoreReceipt, Denied> {
+        let allowed = self.report()?;
+        Ok(StoreReceipt::new(self.each.into_iter().map(|outcome| outcome.hold).collect(), allowed))
+    }
+
+    /// Makes `denied` the claim's only refusal.
+    pub(super) fn overrule(mut self, denied: Denied) -> Self {
+        let refuser = self.part_of(denied);
+        for (index, outcome) in self.each.iter_mut().enumerate() {
+            (outcome.is_shadow, outcome.decision) = (index != refuser, Err(denied));
+        }
+        self
+    }
+
+    fn part_of(&self, denied: Denied) -> usize {
+        self.each.partition_point(|outcome| outcome.first_limit <= denied.limit()) - 1
+    }
+
+    fn conclude(&self, admit: impl Fn(usize, Decision) -> Decision) -> Decision {
+        self.refusal().map_or(Ok(()), Err)?;
+        let each = self
+            .each
+            .iter()
+            .enumerate()
+            .map(|(index, it)| admit(index, it.decision).unwrap_or(NOTHING_LEFT));
+        Ok(each.fold(UNLIMITED, Allowed::and))
+    }
+}

@@ -1,0 +1,158 @@
+use std::fmt;
+use std::time::Duration;
+
+use limiter_core::{Admission, Algorithm, Answer, Ask, Decision, Limit, Monitor, Nanos, Quota};
+
+use crate::step::{Action, Demand, Goal, Job};
+use crate::subject::Subject;
+use crate::{Confirmation, LimitUsage, OnOutage, Plan, StoreClaim, StoreError, Usage};
+
+/// One key's limits in a store, from a limiter's `key` or `key_with`. Making, cloning and dropping
+/// one sends nothing.
+#[derive(Clone)]
+pub struct KeyLimit(pub(crate) Subject);
+
+impl KeyLimit {
+    /// Takes a permit if it is there now.
+    pub async fn try_acquire(&self) -> Decision {
+        self.try_acquire_n(1).await
+    }
+
+    /// Takes `n` permits if they are all there now.
+    #[inline]
+    pub async fn try_acquire_n(&self, n: u64) -> Decision {
+        let decision = match self.0.take_in_memory(n) {
+            Some(decision) => decision,
+            None => {
+                let plan = self.0.plan();
+                let Some(rule) = plan.only_rule() else {
+                    return Box::pin(self.claim(n).try_acquire()).await;
+                };
+                self.0.decide_one(&plan, rule, Goal::Take, n).await
+            }
+        };
+        self.0.limiter.report(&self.0.key, decision)
+    }
+
+    /// What [`try_acquire_n`](Self::try_acquire_n) would answer. It writes nothing.
+    pub async fn peek(&self, n: u64) -> Decision {
+        let plan = self.0.plan();
+        match plan.only_rule() {
+            Some(rule) => self.0.decide_one(&plan, rule, Goal::Peek, n).await,
+            None => Box::pin(self.claim(n).peek()).await,
+        }
+    }
+
+    /// Waits until it has a permit.
+    pub async fn acquire(&self) -> Decision {
+        self.acquire_n(1).await
+    }
+
+    /// Waits until it has `n` permits.
+    pub async fn acquire_n(&self, n: u64) -> Decision {
+        self.claim(n).acquire().await
+    }
+
+    /// A request for `n` permits, to give a timeout, a priority, a receipt or more limits.
+    pub fn claim(&self, n: u64) -> StoreClaim {
+        StoreClaim::new(self.0.clone(), n)
+    }
+
+    /// Each limit's quota, remaining permits and reset time, and any block. It writes nothing.
+    ///
+    /// # Errors
+    ///
+    /// If the plan cannot be used, or the store does not answer.
+    pub async fn usage(&self) -> Result<Usage, StoreError> {
+        let (plan, engine) = (self.0.plan(), &self.0.limiter.engine);
+        engine.check(&plan)?;
+        let look = Action::Decide(Demand::new(Goal::Peek, 0));
+        let job = plan.rules().iter().map(|rule| self.0.step(rule, look)).collect();
+        let verdicts = engine.backend.apply(job).outcome().await.map_err(StoreError::Unanswered)?;
+        let limits = plan.quotas().zip(verdicts.iter().flat_map(|verdict| verdict.decision));
+        let limits = limits.map(|(quota, now)| LimitUsage {
+            quota,
+            remaining: now.remaining(),
+            reset_after: now.reset_after(),
+        });
+        let block =
+            verdicts.iter().map(|verdict| verdict.block).max().filter(|&block| block > Nanos::ZERO);
+        Ok(Usage { limits: limits.collect(), blocked_for: block.map(Duration::from) })
+    }
+
+    /// Refuses everything, in every process, for `duration`. A block is never made shorter, and a
+    /// token bucket saves nothing up during one.
+    ///
+    /// It holds under any plan, and leaves the key's usage under the plan that it had.
+    pub fn block_for(&self, duration: Duration) -> Confirmation {
+        self.change(&self.0.plan(), Action::Block(duration.into()))
+    }
+
+    /// Forgets the usage under any plan, and ends any block. Receipts from before then refund nothing.
+    pub fn reset(&self) -> Confirmation {
+        self.change(&self.0.plan(), Action::Reset)
+    }
+
+    fn change(&self, plan: &Plan, action: Action) -> Confirmation {
+        let limiter = &self.0.limiter;
+        if let Err(error) = limiter.engine.check(plan) {
+            return Confirmation::failed(error);
+        }
+        let own = || plan.rules().iter().filter(|rule| rule.is_charged);
+        let every = limiter.takes_any_algorithm.then(Plan::of_every_algorithm);
+        let others = every
+            .iter()
+            .flat_map(Plan::rules)
+            .filter(|other| own().all(|rule| rule.settings.kind() != other.settings.kind()));
+        let job: Job = own().chain(others).map(|rule| self.0.step(rule, action)).collect();
+        if limiter.on_outage == OnOutage::Local && !limiter.engine.is_memory {
+            drop(self.0.change_in_memory(&job));
+        }
+        self.0.change(job)
+    }
+
+    /// [`Limit::ask`], for this key.
+    pub fn into_answer(self, ask: Ask) -> Answer {
+        if ask == Ask::new(ask.cost) {
+            return match self.0.take_in_memory(ask.cost) {
+                Some(decision) => {
+                    Answer::ready(self.0.limiter.report(&self.0.key, decision).map(Admission::from))
+                }
+                None => {
+                    Answer::remote(async move { Ok(self.try_acquire_n(ask.cost).await?.into()) })
+                }
+            };
+        }
+        Answer::remote(async move {
+            let claim = self.claim(ask.cost);
+            let receipt = match ask.wait {
+                None => claim.try_reserve().await?,
+                Some(wait) if ask.is_estimate => claim.timeout(wait).reserve().await?,
+                Some(wait) => return Ok(claim.timeout(wait).acquire().await?.into()),
+            };
+            Ok(Admission::with_receipt(receipt.allowed(), receipt))
+        })
+    }
+}
+
+/// One limit for every key. Its quota is the first of its plan.
+impl<Q: ?Sized> Limit<Q> for KeyLimit {
+    fn quota(&self) -> Quota {
+        self.0.plan().rules()[0].settings.quota()
+    }
+
+    fn monitor(&self) -> &Monitor {
+        &self.0.limiter.context.monitor
+    }
+
+    fn ask(&self, _key: &Q, ask: Ask) -> Answer {
+        self.clone().into_answer(ask)
+    }
+}
+
+impl fmt::Debug for KeyLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.0.limiter.context.monitor.name();
+        f.debug_struct("KeyLimit").field("name", &name).finish_non_exhaustive()
+    }
+}

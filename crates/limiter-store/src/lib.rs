@@ -1,0 +1,60 @@
+//! Plans, claims, waiting and receipts, written once over any store.
+//!
+//! Applications use all of this through `limiters::Store`. To add a store, start at [`backend`].
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `serde` | [`Plan`] and the rules of lockouts and cooldowns deserialize |
+//! | `zones` | A `zone` among a plan's fields |
+//! | `metrics`, `tracing` | Counters and events |
+
+pub mod backend;
+mod blocking;
+mod claim;
+#[cfg(feature = "serde")]
+pub mod config;
+mod confirmation;
+mod cooldown;
+mod engine;
+mod error;
+mod in_flight;
+mod key;
+mod key_limit;
+mod limiter;
+mod lines;
+mod listing;
+mod lockout;
+mod memory;
+mod most_refused;
+mod names;
+mod namespace;
+mod outage;
+mod plan;
+mod receipt;
+mod record;
+mod refusals;
+mod renewal;
+mod seats;
+mod settings;
+mod step;
+mod subject;
+mod usage;
+
+pub use blocking::Blocking;
+pub use claim::StoreClaim;
+pub use confirmation::Confirmation;
+pub use cooldown::{CooldownRule, StoreCooldown};
+pub use engine::Engine;
+pub use error::StoreError;
+pub use in_flight::{KeySeats, SeatGuard, StoreInFlight};
+pub use key::StoreKey;
+pub use key_limit::KeyLimit;
+pub use limiter::StoreLimiter;
+pub use listing::{ListedKey, Page, PageCursor};
+pub use lockout::{StoreLockout, StoreLoginAttempt};
+pub use most_refused::RefusedKey;
+pub use names::Names;
+pub use outage::OnOutage;
+pub use plan::Plan;
+pub use receipt::{Costs, StoreReceipt};
+pub use usage::{LimitUsage, Usage};

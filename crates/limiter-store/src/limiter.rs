@@ -1,0 +1,150 @@
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use limiter_core::backend::HasWaiters;
+use limiter_core::{Algorithm, ConfigError, Decision, Monitor, Quota};
+
+use crate::key::KeyBytes;
+use crate::subject::{Shared, Subject};
+use crate::{Confirmation, KeyLimit, Plan, RefusedKey, StoreKey};
+
+/// A plan for each key, in any store and for any type of key. Clones are cheap.
+///
+/// `PolicyLimiter` and `RedisLimiter` are this, with a type of key or an algorithm fixed.
+#[derive(Clone)]
+pub struct StoreLimiter(pub(crate) Arc<Shared>);
+
+impl StoreLimiter {
+    /// Takes one of `key`'s permits if it is there now.
+    pub fn try_acquire<Q: StoreKey + ?Sized>(
+        &self,
+        key: &Q,
+    ) -> impl Future<Output = Decision> + Send + use<Q> {
+        self.try_acquire_n(key, 1)
+    }
+
+    /// Takes `n` of `key`'s permits if they are all there now.
+    #[inline]
+    pub fn try_acquire_n<Q: StoreKey + ?Sized>(
+        &self,
+        key: &Q,
+        n: u64,
+    ) -> impl Future<Output = Decision> + Send + use<Q> {
+        let limit = self.key(key);
+        async move { limit.try_acquire_n(n).await }
+    }
+
+    /// Takes one of `key`'s permits, if that needs no waiting for the store. With `None`, nothing has
+    /// been done.
+    #[inline]
+    pub fn try_acquire_now<Q: StoreKey + ?Sized>(&self, key: &Q) -> Option<Decision> {
+        let key = self.0.engine.is_memory.then(|| KeyBytes::of(key))?;
+        let decision = self.0.take_in_memory(&key, &self.0.plan.load(), 1)?;
+        Some(self.0.report(&key, decision))
+    }
+
+    /// What [`try_acquire_n`](Self::try_acquire_n) would answer. It writes nothing.
+    pub fn peek<Q: StoreKey + ?Sized>(
+        &self,
+        key: &Q,
+        n: u64,
+    ) -> impl Future<Output = Decision> + Send + use<Q> {
+        let limit = self.key(key);
+        async move { limit.peek(n).await }
+    }
+
+    /// Waits until it has one of `key`'s permits. Each key has its own queue in each process.
+    pub fn acquire<Q: StoreKey + ?Sized>(
+        &self,
+        key: &Q,
+    ) -> impl Future<Output = Decision> + Send + use<Q> {
+        self.acquire_n(key, 1)
+    }
+
+    /// Waits until it has `n` of `key`'s permits.
+    pub fn acquire_n<Q: StoreKey + ?Sized>(
+        &self,
+        key: &Q,
+        n: u64,
+    ) -> impl Future<Output = Decision> + Send + use<Q> {
+        let claim = self.key(key).claim(n);
+        async move { claim.acquire().await }
+    }
+
+    /// Forgets `key`'s usage and ends any block on it.
+    pub fn reset<Q: StoreKey + ?Sized>(&self, key: &Q) -> Confirmation {
+        self.key(key).reset()
+    }
+
+    /// One key's limits, for timeouts, receipts, blocks, usage and claims.
+    #[inline]
+    pub fn key<Q: StoreKey + ?Sized>(&self, key: &Q) -> KeyLimit {
+        KeyLimit(Subject { limiter: Arc::clone(&self.0), key: KeyBytes::of(key), own_plan: None })
+    }
+
+    /// [`key`](Self::key) under a plan of its own. Every call applies its plan, so pass it each time.
+    pub fn key_with<Q: StoreKey + ?Sized>(&self, key: &Q, plan: &Plan) -> KeyLimit {
+        let own_plan = Some(plan.on_clock(&self.0.context.clock));
+        KeyLimit(Subject { own_plan, ..self.key(key).0 })
+    }
+
+    /// Fails if the store cannot run `plan`, as [`Plan::check`] does if no store can.
+    pub fn check(&self, plan: &Plan) -> Result<(), ConfigError> {
+        self.0.engine.check(plan)
+    }
+
+    /// Changes the plan of this limiter and its clones. Each key takes it up at its next request, and
+    /// what it has used stays used.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot run `plan`.
+    pub fn reconfigure(&self, plan: Plan) -> Result<(), ConfigError> {
+        self.check(&plan)?;
+        self.0.plan.store(Arc::new(plan.on_clock(&self.0.context.clock)));
+        self.0.wake_first_waiters();
+        Ok(())
+    }
+
+    /// The plan now in force.
+    pub fn plan(&self) -> Plan {
+        self.0.plan()
+    }
+
+    /// The plan's first quota.
+    pub fn first_quota(&self) -> Quota {
+        self.0.plan.load().rules()[0].settings.quota()
+    }
+
+    /// The limiter's name and shadow mode.
+    pub fn monitor(&self) -> &Monitor {
+        &self.0.context.monitor
+    }
+
+    /// For shutdown: fails every waiter, present and future, with
+    /// [`Reason::Closed`](limiter_core::Reason::Closed). Calls that do not wait go on working.
+    pub fn close(&self) {
+        self.0.is_closed.store(true, SeqCst);
+        self.0.wake_first_waiters();
+    }
+
+    /// Confirms every settlement, block, reset and release so far, on the whole store.
+    pub fn flush(&self) -> Confirmation {
+        self.0.engine.outstanding.flush()
+    }
+
+    /// The keys that this process has refused most, up to 32, from the most refused down.
+    pub fn most_refused(&self) -> Vec<RefusedKey> {
+        self.0.most_refused.list()
+    }
+}
+
+impl fmt::Debug for StoreLimiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoreLimiter")
+            .field("name", &self.monitor().name())
+            .field("plan", &self.plan())
+            .finish()
+    }
+}

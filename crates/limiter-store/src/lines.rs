@@ -1,0 +1,177 @@
+//! This process's waiters, in a line for each key.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use limiter_core::Nanos;
+use limiter_core::backend::{Context, MAX_LATENESS, Signal, WAITER_BYTES};
+use parking_lot::Mutex;
+
+use crate::key::KeyBytes;
+
+const RECENT: usize = 32;
+/// Its future holds a whole call to the store, and it may have a line to itself.
+const BYTES_A_WAITER: usize = 6 * WAITER_BYTES;
+
+/// A waiter's place: by priority, and then by arrival. It is one order across all lines, so waiters
+/// on several cannot deadlock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank(Reverse<i32>, u64);
+
+impl Rank {
+    /// That of a caller who does not wait.
+    pub(crate) fn arriving(priority: i32) -> Self {
+        Self(Reverse(priority), u64::MAX)
+    }
+}
+
+pub(crate) struct Waiter {
+    pub(crate) rank: Rank,
+    pub(crate) signal: Arc<Signal>,
+}
+
+impl Waiter {
+    pub(crate) fn arrive(priority: i32) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self { rank: Rank(Reverse(priority), NEXT.fetch_add(1, Relaxed)), signal: Arc::default() }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Lines {
+    by_key: Mutex<HashMap<KeyBytes, Line>>,
+    /// Spares a decision the lock when nobody waits for any key.
+    waiting: AtomicUsize,
+    /// The last heads of a few lines, newest last. A caller that waits in a loop empties its line each
+    /// time round, and still has its lateness to make up.
+    recent: Mutex<Vec<(KeyBytes, Head)>>,
+}
+
+#[derive(Default)]
+struct Line {
+    waiters: BTreeMap<Rank, Arc<Signal>>,
+    head: Head,
+    open_receipts: usize,
+}
+
+/// What the first in line knows, and hands on to the next.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Head {
+    /// When it expects its permits, on the limiter's clock.
+    pub(crate) due: Nanos,
+    /// The store's time as of which it can be charged. Zero is now.
+    pub(crate) as_of: Nanos,
+}
+
+impl Line {
+    fn first(&self) -> Option<Arc<Signal>> {
+        self.waiters.values().next().cloned()
+    }
+}
+
+impl Lines {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.waiting.load(SeqCst) == 0
+    }
+
+    /// The line's head, if that is ahead of `rank`.
+    pub(crate) fn ahead_of(&self, key: &KeyBytes, rank: Rank) -> Option<Head> {
+        if self.is_empty() {
+            return None;
+        }
+        let by_key = self.by_key.lock();
+        let line = by_key.get(key)?;
+        (*line.waiters.keys().next()? < rank).then_some(line.head)
+    }
+
+    /// Puts `waiter` in line, if there is room. It may be there already.
+    pub(crate) fn join(&self, key: &KeyBytes, waiter: &Waiter, context: &Context) -> bool {
+        self.edit(key, |line| {
+            if !line.waiters.contains_key(&waiter.rank)
+                && context.has_room_for_waiter(line.waiters.len())
+            {
+                context.budget.resize(0, BYTES_A_WAITER);
+                line.waiters.insert(waiter.rank, Arc::clone(&waiter.signal));
+                self.waiting.fetch_add(1, SeqCst);
+            }
+            line.waiters.contains_key(&waiter.rank)
+        })
+    }
+
+    pub(crate) fn leave(&self, key: &KeyBytes, waiter: &Waiter, context: &Context) {
+        Signal::wake(self.edit(key, |line| {
+            line.waiters.remove(&waiter.rank)?;
+            context.budget.resize(BYTES_A_WAITER, 0);
+            self.waiting.fetch_sub(1, SeqCst);
+            line.first().filter(|_| line.waiters.keys().next() > Some(&waiter.rank))
+        }));
+    }
+
+    pub(crate) fn note(&self, key: &KeyBytes, head: Head) {
+        if let Some(line) = self.by_key.lock().get_mut(key) {
+            line.head = head;
+        }
+        let mut recent = self.recent.lock();
+        let known = recent.iter().rposition(|(noted, _)| noted == key);
+        if let Some(index) = known.or((recent.len() == RECENT).then_some(0)) {
+            recent.remove(index);
+        }
+        recent.push((key.clone(), head));
+    }
+
+    /// The [`Head::as_of`] of the next waiter to ask.
+    pub(crate) fn as_of(&self, key: &KeyBytes, now: Nanos) -> Nanos {
+        if let Some(line) = self.by_key.lock().get(key).filter(|line| !line.waiters.is_empty()) {
+            return line.head.as_of;
+        }
+        let recent = self.recent.lock();
+        let noted =
+            recent.iter().rfind(|(noted, head)| noted == key && now <= head.due + MAX_LATENESS);
+        noted.map_or(Nanos::ZERO, |(_, head)| head.as_of)
+    }
+
+    /// Tells the first waiter that its prospects have changed.
+    pub(crate) fn disturb(&self, key: &KeyBytes) {
+        if !self.is_empty() {
+            let first = self.by_key.lock().get(key).and_then(Line::first);
+            Signal::wake(first);
+        }
+    }
+
+    pub(crate) fn wake_all(&self) {
+        let signals: Vec<_> =
+            self.by_key.lock().values().flat_map(|line| line.waiters.values().cloned()).collect();
+        Signal::wake(signals);
+    }
+
+    pub(crate) fn count_receipts(&self, key: &KeyBytes, change: isize) {
+        self.edit(key, |line| {
+            line.open_receipts = line.open_receipts.saturating_add_signed(change)
+        });
+    }
+
+    /// Whether a refund by this process could serve a waiter sooner than the algorithm says.
+    pub(crate) fn expects_refunds(&self, key: &KeyBytes) -> bool {
+        self.by_key.lock().get(key).is_some_and(|line| line.open_receipts > 0)
+    }
+
+    fn edit<R>(&self, key: &KeyBytes, edit: impl FnOnce(&mut Line) -> R) -> R {
+        let mut by_key = self.by_key.lock();
+        let line = by_key.entry(key.clone()).or_default();
+        let result = edit(line);
+        if line.waiters.is_empty() {
+            line.head = Head::default();
+            if line.open_receipts == 0 {
+                by_key.remove(key);
+            }
+            if by_key.capacity() / 8 > by_key.len().max(64) {
+                by_key.shrink_to_fit();
+            }
+        }
+        result
+    }
+}

@@ -1,0 +1,273 @@
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use limiter_bucket::{LeakyBucket, TokenBucket};
+use limiter_core::backend::SteadyClock;
+use limiter_core::{Algorithm, ConfigError, Nanos, Quota, Reason, nonzero};
+use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
+
+use crate::settings::{AlgorithmKind, Lane, Rule, Settings};
+
+mod text;
+
+pub(crate) use text::PlanText;
+
+const MOST_LIMITS: usize = 8;
+
+/// Up to eight limits that decide as one: all are charged, or none is. Clones are cheap.
+///
+/// Text gives a token bucket for each quota. Any algorithm converts into a plan, or joins one.
+///
+/// ```
+/// use limiter_store::Plan;
+/// use limiter_window::FixedWindow;
+///
+/// let free: Plan = "10/s, 300/min".parse()?;
+/// let pro = "100/s".parse::<Plan>()?.and(FixedWindow::new("100_000/month".parse()?).aligned());
+/// assert_eq!(free.to_string(), "10/s, 300/min");
+/// assert_eq!(pro.quotas().nth(1).map(|quota| quota.permits()), Some(100_000));
+/// assert_eq!("unlimited".parse::<Plan>()?, Plan::unlimited());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Plan(Arc<Limits>);
+
+struct Limits {
+    /// Never empty. A plan with no limits has one that only looks for a block.
+    rules: Vec<Arc<Rule>>,
+    allowance: Allowance,
+    fault: Option<ConfigError>,
+    on_real_time: OnceLock<Plan>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Allowance {
+    Limited,
+    Unlimited,
+    Zero,
+}
+
+impl Plan {
+    /// Admits everything and counts nothing. A block still holds.
+    pub fn unlimited() -> Self {
+        Self::without_limits(Allowance::Unlimited)
+    }
+
+    /// Refuses everything, with [`Reason::ZeroQuota`].
+    pub fn zero() -> Self {
+        Self::without_limits(Allowance::Zero)
+    }
+
+    /// This plan's limits, and then those of `other`.
+    #[must_use]
+    pub fn and(self, other: impl Into<Self>) -> Self {
+        let other = other.into();
+        match (self.0.allowance, other.0.allowance) {
+            (Allowance::Zero, _) | (_, Allowance::Unlimited) => self,
+            (Allowance::Unlimited, _) | (_, Allowance::Zero) => other,
+            _ => Self::of(self.settings().chain(other.settings()).collect()),
+        }
+    }
+
+    /// Each limit's quota, in the order that [`Denied::limit`](limiter_core::Denied::limit) counts.
+    pub fn quotas(&self) -> impl Iterator<Item = Quota> {
+        self.settings().map(|settings| settings.quota())
+    }
+
+    /// Whether the plan can be used. One that comes with a call, and cannot, refuses that call with
+    /// [`Reason::InvalidPlan`].
+    ///
+    /// # Errors
+    ///
+    /// If it has over eight limits, or two of one algorithm and period.
+    pub fn check(&self) -> Result<(), ConfigError> {
+        self.0.fault.clone().map_or(Ok(()), Err)
+    }
+
+    /// Each limit's algorithm and settings.
+    pub fn settings(&self) -> impl Iterator<Item = Settings> {
+        self.rules().iter().filter(|_| self.is_limited()).map(|rule| rule.settings)
+    }
+
+    #[inline]
+    pub(crate) fn rules(&self) -> &[Arc<Rule>] {
+        &self.0.rules
+    }
+
+    #[inline]
+    pub(crate) fn is_limited(&self) -> bool {
+        self.0.allowance == Allowance::Limited
+    }
+
+    /// The only limit, if the plan is that plain.
+    #[inline]
+    pub(crate) fn only_rule(&self) -> Option<&Arc<Rule>> {
+        self.rules().first().filter(|_| self.rules().len() == 1 && self.is_limited())
+    }
+
+    /// Why a request of `cost` can never pass, and at which limit.
+    #[inline]
+    pub(crate) fn never_admits(&self, cost: u64) -> Option<(Reason, usize)> {
+        match self.0.allowance {
+            Allowance::Zero if cost > 0 => Some((Reason::ZeroQuota, 0)),
+            Allowance::Limited => {
+                let too_small =
+                    self.rules().iter().position(|rule| cost > rule.settings.max_cost());
+                too_small.map(|limit| (Reason::TooLarge, limit))
+            }
+            _ => None,
+        }
+    }
+
+    /// The limit of this plan that keeps its usage where `earlier` did.
+    pub(crate) fn successor_of(&self, earlier: &Rule) -> Option<&Arc<Rule>> {
+        let period = |rule: &Rule| rule.settings.quota().period_nanos();
+        self.rules().iter().find(|rule| {
+            let are_alone = rule.lane == Lane::Only && earlier.lane == Lane::Only;
+            rule.is_charged
+                && rule.settings.kind() == earlier.settings.kind()
+                && (are_alone || period(rule) == period(earlier))
+        })
+    }
+
+    pub(crate) fn shares_an_algorithm_with(&self, other: &Self) -> bool {
+        self.settings().any(|one| other.settings().any(|other| one.kind() == other.kind()))
+    }
+
+    /// The same plan, for use on `clock`. Only a fixed window can depend on that.
+    pub(crate) fn on_clock(&self, clock: &SteadyClock) -> Self {
+        if self.settings().any(|settings| settings.kind() == AlgorithmKind::FixedWindow) {
+            let adapted =
+                || Self::of(self.settings().map(|settings| clock.adapt(settings)).collect());
+            return if clock.is_real() {
+                self.0.on_real_time.get_or_init(adapted).clone()
+            } else {
+                adapted()
+            };
+        }
+        self.clone()
+    }
+
+    /// One limit of each algorithm that a plan can have, to reach all of a key's records by.
+    pub(crate) fn of_every_algorithm() -> Self {
+        static EVERY: LazyLock<Plan> = LazyLock::new(|| {
+            let quota = Quota::per_second(nonzero!(1u32));
+            let buckets = Plan::from(quota).and(LeakyBucket::new(quota));
+            buckets
+                .and(FixedWindow::new(quota))
+                .and(SlidingWindow::new(quota))
+                .and(SlidingLog::new(quota))
+        });
+        EVERY.clone()
+    }
+
+    fn without_limits(allowance: Allowance) -> Self {
+        let roomy = TokenBucket::new(Quota::per_second(nonzero!(1_000_000u32)));
+        let rules = vec![Arc::new(Rule::new(roomy.into(), Lane::Only, false))];
+        Self(Arc::new(Limits { rules, allowance, fault: None, on_real_time: OnceLock::new() }))
+    }
+
+    pub(crate) fn of(limits: Vec<Settings>) -> Self {
+        let rules = (0..limits.len()).map(|index| Arc::new(rule(&limits, index))).collect();
+        Self(Arc::new(Limits {
+            rules,
+            allowance: Allowance::Limited,
+            fault: fault(&limits),
+            on_real_time: OnceLock::new(),
+        }))
+    }
+}
+
+fn rule(limits: &[Settings], index: usize) -> Rule {
+    let own = limits[index];
+    // The position breaks a tie, so that each limit has a rank of its own.
+    let rank = (own.span(), index);
+    let ranks = limits
+        .iter()
+        .zip(0..)
+        .filter(|(it, _)| it.kind() == own.kind())
+        .map(|(it, at)| (it.span(), at));
+    let (shorter, longer) =
+        (ranks.clone().filter(|&it| it < rank).max(), ranks.filter(|&it| it > rank).min());
+    if own.kind() == AlgorithmKind::SlidingLog || shorter.is_none() && longer.is_none() {
+        // Logs would all hold the same admissions, so the shorter ones read the longest.
+        return Rule::new(own, Lane::Only, longer.is_none());
+    }
+    // In whole microseconds, which every store can tell apart.
+    let between = |(other, _): (Nanos, usize)| {
+        Nanos((u128::from(other.0) * u128::from(rank.0.0)).isqrt() as u64 / 1_000 * 1_000)
+    };
+    Rule::new(
+        own,
+        Lane::OneOf(shorter.map_or(Nanos::ZERO, between)..longer.map_or(Nanos::NEVER, between)),
+        true,
+    )
+}
+
+fn fault(limits: &[Settings]) -> Option<ConfigError> {
+    if limits.len() > MOST_LIMITS {
+        return Some(ConfigError::new(
+            "number of limits",
+            limits.len(),
+            format_args!("at most {MOST_LIMITS}"),
+        ));
+    }
+    let place = |it: &Settings| (it.kind(), it.quota().period_nanos());
+    let is_repeat = |&(index, it): &(usize, &Settings)| {
+        limits[..index].iter().any(|other| place(other) == place(it))
+    };
+    let (_, repeat) = limits.iter().enumerate().find(is_repeat)?;
+    Some(ConfigError::new(
+        "plan",
+        repeat.quota().to_string(),
+        "one limit for each algorithm and period",
+    ))
+}
+
+impl<A: Into<Settings>> From<A> for Plan {
+    fn from(algorithm: A) -> Self {
+        Self::of(vec![algorithm.into()])
+    }
+}
+
+/// A token bucket.
+impl From<Quota> for Settings {
+    fn from(quota: Quota) -> Self {
+        TokenBucket::new(quota).into()
+    }
+}
+
+/// Reads quotas with commas between them, or `unlimited`. A quota may be zero, as in `0/day`.
+impl FromStr for Plan {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        text.parse::<PlanText>()?.plan(|quota| Ok(quota.into()))
+    }
+}
+
+impl PartialEq for Plan {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.allowance == other.0.allowance && self.settings().eq(other.settings())
+    }
+}
+
+/// Shows the quotas, and no other settings.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.allowance {
+            Allowance::Limited => PlanText::Quotas(self.quotas().collect()),
+            Allowance::Unlimited => PlanText::Unlimited,
+            Allowance::Zero => PlanText::Zero,
+        }
+        .fmt(f)
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let algorithms: Vec<_> = self.settings().map(|settings| settings.kind()).collect();
+        write!(f, "Plan({self}: {algorithms:?})")
+    }
+}

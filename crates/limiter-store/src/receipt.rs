@@ -1,0 +1,166 @@
+use std::fmt;
+use std::sync::Arc;
+
+use limiter_core::backend::Settle;
+use limiter_core::{Allowed, ConfigError};
+use smallvec::SmallVec;
+
+use crate::renewal::Renewal;
+use crate::settings::{AlgorithmKind, Rule};
+use crate::step::{Action, Job, Mark};
+use crate::subject::Subject;
+use crate::{Confirmation, memory};
+
+/// Permits that were charged as an estimate, and any seats that were taken with them. Settle it or
+/// cancel it, once; dropping it keeps the charge. Each of those frees the seats.
+///
+/// A refund goes to the admission that it came from, as far as that still counts. Settling above
+/// the estimate is never refused: later requests repay the debt.
+pub struct StoreReceipt {
+    /// `None` for a part that was let through uncharged.
+    holds: Vec<Option<Hold>>,
+    allowed: Allowed,
+}
+
+/// The true cost of each part of a claim: a number for one, or a list.
+pub trait Costs {
+    /// The costs, in the order of the claim.
+    fn costs(&self) -> &[u64];
+}
+
+impl Costs for u64 {
+    fn costs(&self) -> &[u64] {
+        std::slice::from_ref(self)
+    }
+}
+
+impl<const N: usize> Costs for [u64; N] {
+    fn costs(&self) -> &[u64] {
+        self
+    }
+}
+
+impl Costs for &[u64] {
+    fn costs(&self) -> &[u64] {
+        self
+    }
+}
+
+impl Costs for Vec<u64> {
+    fn costs(&self) -> &[u64] {
+        self
+    }
+}
+
+impl StoreReceipt {
+    pub(crate) fn new(holds: Vec<Option<Hold>>, allowed: Allowed) -> Self {
+        Self { holds, allowed }
+    }
+
+    /// The admission of the estimate.
+    pub fn allowed(&self) -> Allowed {
+        self.allowed
+    }
+
+    /// Replaces each estimate with its true cost, in the order of the claim. A seat's is ignored.
+    ///
+    /// If there is not one cost for each part, the estimates stand and the confirmation fails.
+    pub fn settle(self, actual: impl Costs) -> Confirmation {
+        let (actual, parts) = (actual.costs(), self.holds.len());
+        if actual.len() != parts {
+            let expected = format_args!("{parts}, one for each part of the claim");
+            return Confirmation::failed(ConfigError::new(
+                "number of costs",
+                actual.len(),
+                expected,
+            ));
+        }
+        self.close(|index| actual[index])
+    }
+
+    /// Gives everything back, because the work was not done.
+    pub fn cancel(self) -> Confirmation {
+        self.close(|_| 0)
+    }
+
+    fn close(self, actual: impl Fn(usize) -> u64) -> Confirmation {
+        let holds = self.holds.into_iter().enumerate();
+        let settled = holds.filter_map(|(index, hold)| Some(hold?.settle(Some(actual(index)))));
+        settled.fold(Confirmation::default(), Confirmation::and)
+    }
+}
+
+impl Settle for StoreReceipt {
+    fn settle(self: Box<Self>, actual: u64) {
+        drop(self.close(|_| actual));
+    }
+}
+
+impl fmt::Debug for StoreReceipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoreReceipt").field("allowed", &self.allowed).finish_non_exhaustive()
+    }
+}
+
+type Marks = SmallVec<[(Arc<Rule>, Mark); 1]>;
+
+/// One part's charges. Its key's line knows of it, so that waiters hope for a refund.
+pub(crate) struct Hold {
+    subject: Subject,
+    /// Empty once it is settled.
+    marks: Marks,
+    /// Whether it was made in this process, during an outage.
+    is_local: bool,
+    renewal: Option<Renewal>,
+}
+
+impl Hold {
+    pub(crate) fn new(subject: &Subject, marks: Marks, is_local: bool) -> Option<Self> {
+        let (rule, mark) = marks.first()?;
+        let is_seat = rule.settings.kind() == AlgorithmKind::Seats && mark.cost > 0;
+        let renewal = is_seat.then(|| Renewal::start(subject, rule, *mark, is_local));
+        subject.limiter.namespace.lines.count_receipts(&subject.key, 1);
+        Some(Self { subject: subject.clone(), marks, is_local, renewal })
+    }
+
+    /// Takes back the charge of a claim that another of its parts refused. If the refund is lost
+    /// the permits stay charged: too few, and not too many.
+    pub(crate) fn undo(mut self) {
+        if self.is_local {
+            // To wake the first waiter would be to wake this claim again, for ever.
+            memory::apply(&self.settlement(Some(0)));
+        } else {
+            drop(self.settle(Some(0)));
+        }
+    }
+
+    /// With no cost given, the estimate stands.
+    fn settle(&mut self, actual: Option<u64>) -> Confirmation {
+        match self.settlement(actual) {
+            job if job.is_empty() => Confirmation::default(),
+            job if self.is_local => self.subject.change_in_memory(&job),
+            job => self.subject.change(job),
+        }
+    }
+
+    fn settlement(&mut self, actual: Option<u64>) -> Job {
+        let is_seat = self.renewal.take().is_some();
+        let (actual, plan) = (actual.filter(|_| !is_seat), self.subject.plan());
+        let steps = self.marks.drain(..).filter_map(|(charged, mark)| {
+            let actual = actual.unwrap_or(mark.cost);
+            let is_news =
+                actual != mark.cost || mark.cost > 0 && charged.settings.tracks_receipts();
+            // Under the settings of its admission, it would undo a change that has been made since.
+            let rule = plan.successor_of(&charged).unwrap_or(&charged);
+            is_news.then(|| self.subject.step(rule, Action::Settle { mark, actual }))
+        });
+        steps.collect()
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        drop(self.settle(None));
+        self.subject.limiter.namespace.lines.count_receipts(&self.subject.key, -1);
+    }
+}

@@ -1,0 +1,266 @@
+//! One key of one limiter, under one plan.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+use std::task::Poll;
+
+use arc_swap::ArcSwap;
+use limiter_core::backend::{Context, HasWaiters, behind_waiters};
+use limiter_core::{Algorithm, Decision, Denied, Nanos, Options, Reason};
+use smallvec::smallvec;
+
+use crate::engine::Core;
+use crate::key::KeyBytes;
+use crate::lines::Rank;
+use crate::most_refused::MostRefused;
+use crate::namespace::{Namespace, StoredKey};
+use crate::settings::{AlgorithmKind, Rule, Settings};
+use crate::step::{Action, Demand, Goal, Job, Start, Step};
+use crate::{Confirmation, OnOutage, Plan, memory};
+
+/// What the clones of one limiter share.
+pub(crate) struct Shared {
+    pub(crate) engine: Arc<Core>,
+    pub(crate) namespace: Arc<Namespace>,
+    pub(crate) context: Context,
+    pub(crate) on_outage: OnOutage,
+    /// Whether a key may have usage under algorithms that its present plan does not have.
+    pub(crate) takes_any_algorithm: bool,
+    pub(crate) most_refused: MostRefused,
+    pub(crate) is_closed: AtomicBool,
+    pub(crate) plan: ArcSwap<Plan>,
+    /// A bucket's starting level, and when it has refilled.
+    start: Option<(Start, Nanos)>,
+}
+
+impl Shared {
+    pub(crate) fn new(
+        engine: Arc<Core>,
+        namespace: Arc<Namespace>,
+        plan: Plan,
+        on_outage: OnOutage,
+        options: &Options,
+        takes_any_algorithm: bool,
+    ) -> Arc<Self> {
+        let context = Context::new(options);
+        let shared = Arc::new(Self {
+            start: plan.only_rule().and_then(|rule| start_of(&rule.settings, engine.clock.now())),
+            plan: ArcSwap::from_pointee(plan.on_clock(&context.clock)),
+            engine,
+            namespace,
+            context,
+            on_outage,
+            takes_any_algorithm,
+            most_refused: MostRefused::default(),
+            is_closed: false.into(),
+        });
+        shared.context.wake_on_shadow(Arc::downgrade(&shared));
+        shared
+    }
+
+    pub(crate) fn plan(&self) -> Plan {
+        Plan::clone(&self.plan.load())
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst) || self.engine.is_closed.load(SeqCst)
+    }
+
+    #[inline]
+    fn start(&self, rule: &Rule) -> Start {
+        let applies = |&(_, ends): &(_, Nanos)| {
+            rule.settings.kind() == AlgorithmKind::TokenBucket && self.engine.clock.now() < ends
+        };
+        self.start.filter(applies).unwrap_or_default().0
+    }
+
+    /// Decides a plain request in memory, with no step, job or future. `None` if it is not that plain.
+    #[inline]
+    pub(crate) fn take_in_memory(
+        &self,
+        key: &KeyBytes,
+        plan: &Plan,
+        cost: u64,
+    ) -> Option<Decision> {
+        let rule = plan
+            .only_rule()
+            .filter(|_| self.engine.is_memory && self.namespace.lines.is_empty())
+            // One that can never pass reaches no store, and so changes no settings.
+            .filter(|rule| cost <= 1 || cost <= rule.settings.max_cost())?;
+        let decision = self.namespace.table().edit(key, |record, now| {
+            record.take_plainly(rule, cost, now).unwrap_or_else(|| {
+                let take = Action::Decide(Demand::new(Goal::Take, cost));
+                let verdict = record.step(rule, self.start(rule), take, now, &mut false);
+                verdict.expect("the step decides").decision
+            })
+        });
+        Some(decision.unwrap_or_else(Err))
+    }
+
+    /// Counts a final decision, and returns it as the caller gets it.
+    #[inline]
+    pub(crate) fn report(&self, key: &KeyBytes, decision: Decision) -> Decision {
+        if decision.is_err() {
+            self.most_refused.count(key);
+        }
+        self.context.report(decision)
+    }
+}
+
+impl HasWaiters for Shared {
+    fn wake_first_waiters(&self) {
+        self.namespace.lines.wake_all();
+    }
+}
+
+fn start_of(settings: &Settings, now: Nanos) -> Option<(Start, Nanos)> {
+    let state = settings.starting(now);
+    let refilled_at = Some(settings.idle_at(&state)).filter(|&at| at > now)?;
+    let level = settings.check(&state, now, 0).map_or(0, |allowed| allowed.remaining());
+    Some((Start { used: settings.max_cost() - level, at: now }, refilled_at))
+}
+
+#[derive(Clone)]
+pub(crate) struct Subject {
+    pub(crate) limiter: Arc<Shared>,
+    pub(crate) key: KeyBytes,
+    /// A plan that came with the call, in place of the limiter's.
+    pub(crate) own_plan: Option<Plan>,
+}
+
+impl Subject {
+    pub(crate) fn plan(&self) -> Plan {
+        self.own_plan.clone().unwrap_or_else(|| self.limiter.plan())
+    }
+
+    /// The refusal of a request that no store need be asked about.
+    pub(crate) fn never_admits(&self, plan: &Plan, cost: u64) -> Option<Denied> {
+        let is_invalid = self.own_plan.is_some() && self.limiter.engine.check(plan).is_err();
+        let (reason, limit) =
+            if is_invalid { (Reason::InvalidPlan, 0) } else { plan.never_admits(cost)? };
+        Some(Denied::new(reason, Nanos::NEVER).with_limit(limit))
+    }
+
+    pub(crate) fn stored_key(&self) -> StoredKey {
+        StoredKey { namespace: Arc::clone(&self.limiter.namespace), bytes: self.key.clone() }
+    }
+
+    pub(crate) fn is_same_key(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.limiter.namespace, &other.limiter.namespace) && self.key == other.key
+    }
+
+    pub(crate) fn step(&self, rule: &Arc<Rule>, action: Action) -> Step {
+        Step {
+            key: self.stored_key(),
+            rule: Arc::clone(rule),
+            start: self.limiter.start(rule),
+            action,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn take_in_memory(&self, cost: u64) -> Option<Decision> {
+        match &self.own_plan {
+            _ if !self.limiter.engine.is_memory => None,
+            Some(plan) => self.limiter.take_in_memory(&self.key, plan, cost),
+            None => self.limiter.take_in_memory(&self.key, &self.limiter.plan.load(), cost),
+        }
+    }
+
+    /// Takes or peeks under a plan of one limit, behind any waiters. This is the path of most
+    /// decisions in a shared store; a claim takes the same step with more around it.
+    pub(crate) async fn decide_one(
+        &self,
+        plan: &Plan,
+        rule: &Arc<Rule>,
+        goal: Goal,
+        cost: u64,
+    ) -> Decision {
+        let Shared { engine, namespace, context, on_outage, .. } = &*self.limiter;
+        let head = namespace.lines.ahead_of(&self.key, Rank::arriving(0));
+        let asked = engine
+            .refusals
+            .as_ref()
+            .map(|it| it.check(self, rule, cost, engine.clock.now()))
+            .transpose();
+        let alone = match self.never_admits(plan, cost).map_or(asked, Err) {
+            Err(denied) => self.at_once(Err(denied)).await,
+            Ok(asked) => {
+                let action = Action::Decide(Demand::new(
+                    if head.is_some() { Goal::Peek } else { goal },
+                    cost,
+                ));
+                match engine.backend.apply(smallvec![self.step(rule, action)]).outcome().await {
+                    Ok(verdicts) => verdicts[0].decision.inspect_err(|_| {
+                        // A peek leaves the key under its old settings, which a request must not.
+                        if let (Some(refusals), Some(asked), Goal::Take) =
+                            (&engine.refusals, asked, goal)
+                        {
+                            refusals.remember(
+                                asked,
+                                (self, rule, cost),
+                                &verdicts[0],
+                                engine.clock.now(),
+                            );
+                        }
+                    }),
+                    Err(outage) => {
+                        let verdicts = on_outage.apply(
+                            &[self.step(rule, action)],
+                            outage,
+                            context.monitor.name(),
+                        );
+                        self.at_once(verdicts[0].decision).await
+                    }
+                }
+            }
+        };
+        head.map_or(alone, |head| behind_waiters(alone, cost, head.due - context.clock.now()))
+    }
+
+    /// Sends steps that decide nothing, whether or not anybody awaits them.
+    pub(crate) fn change(&self, job: Job) -> Confirmation {
+        let engine = &self.limiter.engine;
+        if engine.is_memory {
+            return self.change_in_memory(&job);
+        }
+        let (weak_engine, key) = (Arc::downgrade(engine), self.stored_key());
+        let (delivery, confirmation) = engine.outstanding.start(move || {
+            // A call that was sent meanwhile may have reached the store first.
+            Weak::upgrade(&weak_engine)
+                .inspect(|engine| engine.forget_refusal(&key.namespace, &key.bytes));
+            key.namespace.lines.disturb(&key.bytes);
+        });
+        engine.backend.submit(job, delivery);
+        engine.forget_refusal(&self.limiter.namespace, &self.key);
+        confirmation
+    }
+
+    pub(crate) fn change_in_memory(&self, job: &[Step]) -> Confirmation {
+        memory::apply(job);
+        self.limiter.namespace.lines.disturb(&self.key);
+        Confirmation::default()
+    }
+
+    /// An answer that needed no waiting. A task that loops on those must still let others run, among
+    /// them the one that reconnects to the store.
+    pub(crate) async fn at_once<T>(&self, answer: T) -> T {
+        thread_local!(static IN_A_ROW: Cell<u8> = const { Cell::new(0) });
+        if !self.limiter.engine.is_memory
+            && IN_A_ROW.replace(IN_A_ROW.get().wrapping_add(1)) == u8::MAX
+        {
+            let mut has_yielded = false;
+            std::future::poll_fn(|cx| match std::mem::replace(&mut has_yielded, true) {
+                true => Poll::Ready(()),
+                false => {
+                    cx.waker().wake_by_ref();
+                    Poll::Pending
+                }
+            })
+            .await;
+        }
+        answer
+    }
+}

@@ -1,0 +1,13 @@
+//! `Store` and what it makes. Unless it is about Redis alone, each test runs unchanged in every store.
+
+mod agreement;
+mod bans;
+mod contract;
+mod operators;
+mod plan_text;
+mod plans;
+mod policies;
+mod released_format;
+mod seats;
+mod support;
+mod waiting;

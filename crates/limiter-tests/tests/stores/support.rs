@@ -1,0 +1,118 @@
+use std::time::{Duration, Instant};
+
+use limiter_testservers::Server;
+use limiters::*;
+
+pub(crate) fn plan(text: &str) -> Plan {
+    text.parse().unwrap()
+}
+
+pub(crate) fn quota(text: &str) -> Quota {
+    text.parse().unwrap()
+}
+
+pub(crate) fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub(crate) fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// What is left after an admission that the store made.
+#[track_caller]
+pub(crate) fn left(decision: Decision) -> u64 {
+    let allowed = decision.unwrap();
+    assert_eq!(allowed.degraded(), None);
+    allowed.remaining()
+}
+
+#[track_caller]
+pub(crate) fn refusal<T: std::fmt::Debug>(result: Result<T, Denied>) -> (Reason, Option<Duration>) {
+    let denied = result.unwrap_err();
+    (denied.reason(), denied.retry_after())
+}
+
+/// What remains of each limit of a key's plan.
+pub(crate) async fn remaining(key: &KeyLimit) -> Vec<u64> {
+    key.usage().await.unwrap().limits.iter().map(|limit| limit.remaining).collect()
+}
+
+/// Polls until `is_so`, for what happens in the background.
+pub(crate) async fn eventually(what: &str, mut is_so: impl AsyncFnMut() -> bool) {
+    let start = Instant::now();
+    while !is_so().await {
+        assert!(start.elapsed() < secs(20), "gave up waiting until {what}");
+        tokio::time::sleep(ms(2)).await;
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum StoreKind {
+    Memory,
+    Redis,
+}
+
+/// An unused store, on a clock that only the test moves.
+pub(crate) struct Fleet {
+    pub(crate) store: Store,
+    pub(crate) clock: ManualClock,
+    pub(crate) server: Option<Server>,
+}
+
+impl Fleet {
+    pub(crate) async fn start(kind: StoreKind) -> Self {
+        let (server, clock) =
+            (matches!(kind, StoreKind::Redis).then(Server::start), ManualClock::paused());
+        let url = server.as_ref().map_or("memory".into(), Server::url);
+        Self { store: open(&url, &clock).await, clock, server }
+    }
+
+    pub(crate) fn limiter(&self, name: &str, plan: impl Into<Plan>) -> PolicyLimiter<str> {
+        self.store.limiter(name, plan).unwrap()
+    }
+
+    /// The store as another process has it. Memory has only one process.
+    pub(crate) async fn elsewhere(&self) -> Store {
+        match &self.server {
+            Some(server) => open(&server.url(), &self.clock).await,
+            None => self.store.clone(),
+        }
+    }
+
+    /// Lets spawned tasks go as far as they can without the clock. The store answers in order, so a
+    /// round trip outlasts each one of theirs.
+    pub(crate) async fn let_tasks_run(&self) {
+        let probe = self.limiter("probe", quota("1/s"));
+        for _ in 0..6 {
+            tokio::task::yield_now().await;
+            probe.peek("probe", 0).await.unwrap();
+        }
+    }
+}
+
+pub(crate) async fn open(url: &str, clock: &ManualClock) -> Store {
+    let options = StoreOptions::new().deadline(secs(60)).manual_clock(clock.clone());
+    Store::open_with(url, OnOutage::Deny, options).await.unwrap()
+}
+
+/// Makes each `async fn(Fleet)` a test in each store.
+macro_rules! in_every_store {
+    ($($test:ident),* $(,)?) => {
+        in_every_store!(@ memory, Memory, $($test)*);
+        in_every_store!(@ redis, Redis, $($test)*);
+    };
+    (@ $module:ident, $kind:ident, $($test:ident)*) => {
+        mod $module {
+            use crate::support::{Fleet, StoreKind};
+            $(
+                #[tokio::test]
+                async fn $test() {
+                    super::$test(Fleet::start(StoreKind::$kind).await).await;
+                }
+            )*
+        }
+    };
+}
+
+pub(crate) use in_every_store;

@@ -1,0 +1,174 @@
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use limiter_core::{Answer, Ask, ConfigError, Decision, Limit, Monitor, Options, Quota};
+use limiter_store::{
+    Confirmation, KeyLimit, Page, PageCursor, Plan, RefusedKey, StoreError, StoreKey, StoreLimiter,
+};
+
+/// A [`Plan`] for each key, of one type whatever the store and the plan. Clones share it.
+///
+/// A [`Store`](crate::Store) or a `Policy` makes one. The common calls are here; for everything else,
+/// [`key`](Self::key) gives one key's limits. No future does anything until it is polled.
+///
+/// ```
+/// use limiters::*;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let store = Store::open("memory", OnOutage::Local).await?;
+/// let api: PolicyLimiter<str> = store.limiter("api", "10/day".parse::<Plan>()?)?;
+/// api.try_acquire_n("alice", 10).await?;
+///
+/// let pro: Plan = "500/day, 9_000/month".parse()?;
+/// assert_eq!(api.key_with("alice", &pro).try_acquire().await?.remaining(), 489);
+/// # Ok(()) }
+/// ```
+pub struct PolicyLimiter<Q: ?Sized>(pub(crate) Arc<Shared>, PhantomData<fn(&Q)>);
+
+#[cfg_attr(not(feature = "serde"), expect(dead_code, reason = "only a policy changes the store"))]
+pub(crate) struct Shared {
+    pub(crate) current: ArcSwap<StoreLimiter>,
+    pub(crate) name: String,
+    pub(crate) options: Options,
+    /// Whether the options asked for shadow mode, which a policy then does not turn off.
+    pub(crate) stays_shadow: bool,
+    /// The store that a policy has named, if one has.
+    #[cfg(feature = "serde")]
+    pub(crate) store: arc_swap::ArcSwapOption<crate::policy::StoreSettings>,
+    monitor: Monitor,
+}
+
+impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
+    pub(crate) fn new(limiter: StoreLimiter, name: &str, options: Options) -> Self {
+        let monitor = limiter.monitor().clone();
+        let shared = Shared {
+            current: ArcSwap::from_pointee(limiter),
+            name: name.into(),
+            options: options.monitor(&monitor),
+            stays_shadow: monitor.is_shadow(),
+            #[cfg(feature = "serde")]
+            store: None.into(),
+            monitor,
+        };
+        Self(Arc::new(shared), PhantomData)
+    }
+
+    /// Takes one of `key`'s permits if it is there now.
+    #[inline]
+    pub fn try_acquire(&self, key: &Q) -> impl Future<Output = Decision> + Send + use<Q> {
+        self.try_acquire_n(key, 1)
+    }
+
+    /// Takes `n` of `key`'s permits if they are all there now.
+    #[inline]
+    pub fn try_acquire_n(&self, key: &Q, n: u64) -> impl Future<Output = Decision> + Send + use<Q> {
+        self.0.current.load().try_acquire_n(key, n)
+    }
+
+    /// What [`try_acquire_n`](Self::try_acquire_n) would answer. It writes nothing.
+    pub fn peek(&self, key: &Q, n: u64) -> impl Future<Output = Decision> + Send + use<Q> {
+        self.0.current.load().peek(key, n)
+    }
+
+    /// Waits until it has one of `key`'s permits. Each key has its own queue in each process.
+    pub fn acquire(&self, key: &Q) -> impl Future<Output = Decision> + Send + use<Q> {
+        self.acquire_n(key, 1)
+    }
+
+    /// Waits until it has `n` of `key`'s permits.
+    pub fn acquire_n(&self, key: &Q, n: u64) -> impl Future<Output = Decision> + Send + use<Q> {
+        self.0.current.load().acquire_n(key, n)
+    }
+
+    /// Forgets `key`'s usage and ends any block on it, whatever plans it has had.
+    pub fn reset(&self, key: &Q) -> Confirmation {
+        self.0.current.load().reset(key)
+    }
+
+    /// One key's limits, for timeouts, priorities, receipts, blocks, usage and claims.
+    pub fn key(&self, key: &Q) -> KeyLimit {
+        self.0.current.load().key(key)
+    }
+
+    /// [`key`](Self::key) under a plan of its own, such as one from your database. Every call applies
+    /// its plan, so pass it each time.
+    pub fn key_with(&self, key: &Q, plan: &Plan) -> KeyLimit {
+        self.0.current.load().key_with(key, plan)
+    }
+
+    /// Changes the plan for every clone. Each key takes it up at its next request.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot run `plan`.
+    pub fn reconfigure(&self, plan: impl Into<Plan>) -> Result<(), ConfigError> {
+        self.0.current.load().reconfigure(plan.into())
+    }
+
+    /// The plan now in force.
+    pub fn plan(&self) -> Plan {
+        self.0.current.load().plan()
+    }
+
+    /// The page of live keys that starts at `from`, or the first.
+    pub async fn keys(&self, from: Option<PageCursor>) -> Result<Page, StoreError> {
+        self.0.current.load_full().keys(from).await
+    }
+
+    /// The page of blocked keys that starts at `from`, or the first.
+    pub async fn blocked_keys(&self, from: Option<PageCursor>) -> Result<Page, StoreError> {
+        self.0.current.load_full().blocked_keys(from).await
+    }
+
+    /// The keys that this process has refused most, up to 32, from the most refused down.
+    pub fn most_refused(&self) -> Vec<RefusedKey> {
+        self.0.current.load().most_refused()
+    }
+
+    /// As [`Store::flush`](crate::Store::flush).
+    pub fn flush(&self) -> Confirmation {
+        self.0.current.load().flush()
+    }
+
+    /// As [`Store::close`](crate::Store::close), for this limiter alone.
+    pub fn close(&self) {
+        self.0.current.load().close();
+    }
+}
+
+/// Its quota is the first of its plan.
+impl<Q: StoreKey + ?Sized> Limit<Q> for PolicyLimiter<Q> {
+    fn quota(&self) -> Quota {
+        self.0.current.load().first_quota()
+    }
+
+    fn monitor(&self) -> &Monitor {
+        &self.0.monitor
+    }
+
+    fn try_acquire_now(&self, key: &Q) -> Option<Decision> {
+        self.0.current.load().try_acquire_now(key)
+    }
+
+    fn ask(&self, key: &Q, ask: Ask) -> Answer {
+        self.key(key).into_answer(ask)
+    }
+}
+
+impl<Q: ?Sized> Clone for PolicyLimiter<Q> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0), PhantomData)
+    }
+}
+
+impl<Q: ?Sized> fmt::Debug for PolicyLimiter<Q> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PolicyLimiter")
+            .field("name", &self.0.monitor.name())
+            .field("plan", &self.0.current.load().plan())
+            .finish()
+    }
+}

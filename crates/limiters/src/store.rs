@@ -1,0 +1,150 @@
+use limiter_core::{ConfigError, Options};
+use limiter_ipcooldown::BanRule;
+use limiter_store::{
+    Confirmation, CooldownRule, Engine, OnOutage, Plan, StoreCooldown, StoreError, StoreInFlight,
+    StoreKey, StoreLockout,
+};
+
+use crate::{PolicyLimiter, StoreOptions};
+
+/// Where an application's limits are kept: in memory, or in Redis. Clones are cheap, and everything
+/// that is made from one shares its connection.
+///
+/// ```
+/// use limiters::*;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let store = Store::open("memory", OnOutage::Local).await?; // or "redis://127.0.0.1"
+/// let api: PolicyLimiter<str> = store.limiter("api", "10/s, 300/min".parse::<Plan>()?)?;
+/// assert_eq!(api.try_acquire("alice").await?.remaining(), 9);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub(crate) engine: Engine,
+    pub(crate) on_outage: OnOutage,
+}
+
+impl Store {
+    /// Opens `memory`, or a Redis URL (feature `redis`). `on_outage` says who decides when Redis does
+    /// not; memory has no outages.
+    ///
+    /// # Errors
+    ///
+    /// If `url` is neither, or the store cannot be reached or used.
+    pub async fn open(url: &str, on_outage: OnOutage) -> Result<Self, StoreError> {
+        Self::open_with(url, on_outage, StoreOptions::new()).await
+    }
+
+    /// [`open`](Self::open) with a prefix, a deadline, certificates or a clock of your choice.
+    pub async fn open_with(
+        url: &str,
+        on_outage: OnOutage,
+        options: StoreOptions,
+    ) -> Result<Self, StoreError> {
+        let engine = match Location::of(url)? {
+            Location::Memory => Engine::in_memory(options.limiter_options()),
+            #[cfg(feature = "redis")]
+            Location::Redis => {
+                limiter_redis::Redis::connect_with(url, options.for_redis()).await?.engine().clone()
+            }
+        };
+        Ok(Self::over(engine, on_outage))
+    }
+
+    /// The store that `engine` runs: that of a `Redis` with options of its own, or of your own backend.
+    pub fn over(engine: Engine, on_outage: OnOutage) -> Self {
+        Self { engine, on_outage }
+    }
+
+    /// The limiter called `name`, which gives each key `plan`. Nothing is sent to the store.
+    ///
+    /// Every process that uses the name shares the limits.
+    ///
+    /// # Errors
+    ///
+    /// If `name` is empty or above 128 bytes, the store cannot run `plan`, or another limiter on this
+    /// store has the name and a different plan.
+    pub fn limiter<Q: StoreKey + ?Sized>(
+        &self,
+        name: &str,
+        plan: impl Into<Plan>,
+    ) -> Result<PolicyLimiter<Q>, ConfigError> {
+        self.limiter_with(name, plan, self.engine.options())
+    }
+
+    /// [`limiter`](Self::limiter) with shadow mode, ceilings or other options. Start from
+    /// [`options`](Self::options) to keep the store's clock.
+    pub fn limiter_with<Q: StoreKey + ?Sized>(
+        &self,
+        name: &str,
+        plan: impl Into<Plan>,
+        options: Options,
+    ) -> Result<PolicyLimiter<Q>, ConfigError> {
+        let limiter = self.engine.limiter(name, plan.into(), self.on_outage, options.clone())?;
+        Ok(PolicyLimiter::new(limiter, name, options))
+    }
+
+    /// The default options of this store's limiters.
+    pub fn options(&self) -> Options {
+        self.engine.options()
+    }
+
+    /// At most `most` requests at a time for each key, from 1 to 10,000.
+    pub fn in_flight<Q: StoreKey + ?Sized>(
+        &self,
+        name: &str,
+        most: u64,
+    ) -> Result<StoreInFlight<Q>, ConfigError> {
+        StoreInFlight::new(&self.engine, name, most, self.on_outage, self.options())
+    }
+
+    /// Bans a key after too many failed logins.
+    pub fn lockout<Q: StoreKey + ?Sized>(
+        &self,
+        name: &str,
+        rule: impl Into<BanRule>,
+    ) -> Result<StoreLockout<Q>, ConfigError> {
+        StoreLockout::new(&self.engine, name, rule.into(), self.on_outage, self.options())
+    }
+
+    /// One visit per address per period.
+    pub fn cooldown(&self, name: &str, rule: CooldownRule) -> Result<StoreCooldown, ConfigError> {
+        StoreCooldown::new(&self.engine, name, rule, self.on_outage, self.options())
+    }
+
+    /// Confirms that every settlement, block, reset and release so far has reached the store. It fails
+    /// if any has failed since the last flush.
+    pub fn flush(&self) -> Confirmation {
+        self.engine.flush()
+    }
+
+    /// For shutdown: fails every waiter, present and future, with
+    /// [`Reason::Closed`](crate::Reason::Closed). Calls that do not wait go on working.
+    pub fn close(&self) {
+        self.engine.close();
+    }
+}
+
+/// Which store a URL names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Location {
+    Memory,
+    #[cfg(feature = "redis")]
+    Redis,
+}
+
+impl Location {
+    pub(crate) fn of(url: &str) -> Result<Self, ConfigError> {
+        let expected = match url.trim() {
+            name if name.eq_ignore_ascii_case("memory") => return Ok(Self::Memory),
+            #[cfg(feature = "redis")]
+            url if url.contains("://") => return Ok(Self::Redis),
+            url if url.contains("://") => r#""memory", or a build with the `redis` feature"#,
+            _ => r#""memory", or a URL like "redis://127.0.0.1""#,
+        };
+        // It may hold a password.
+        Err(ConfigError::new("store", format_args!("(not shown)"), expected))
+    }
+}
