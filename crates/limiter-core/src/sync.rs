@@ -6,12 +6,12 @@ pub(crate) use {
     portable_atomic::{AtomicBool, AtomicU64},
 };
 #[cfg(all(feature = "std", not(limiter_loom)))]
-pub(crate) use {brief::MutexGuard, portable_atomic::AtomicUsize};
+pub(crate) use {brief::MutexGuard, portable_atomic::AtomicUsize, thread_local::ThreadLocal};
 #[cfg(limiter_loom)]
 pub(crate) use {
     loom::sync::MutexGuard,
     loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize},
-    modelled::Mutex,
+    modelled::{Mutex, ThreadLocal},
 };
 
 /// About a microsecond.
@@ -89,6 +89,32 @@ mod brief {
 
 #[cfg(limiter_loom)]
 mod modelled {
+    /// A model's threads all run on one real thread, so each is given a real local of its own.
+    pub(crate) struct ThreadLocal<T: Send> {
+        threads: std::sync::Mutex<Vec<loom::thread::ThreadId>>,
+        locals: Vec<thread_local::ThreadLocal<T>>,
+    }
+
+    impl<T: Send> Default for ThreadLocal<T> {
+        fn default() -> Self {
+            let locals = (0..loom::MAX_THREADS).map(|_| Default::default()).collect();
+            Self { threads: Default::default(), locals }
+        }
+    }
+
+    impl<T: Send> core::ops::Deref for ThreadLocal<T> {
+        type Target = thread_local::ThreadLocal<T>;
+
+        fn deref(&self) -> &Self::Target {
+            let own = loom::thread::current().id();
+            let mut threads = self.threads.lock().expect("no model panics under a lock");
+            if !threads.contains(&own) {
+                threads.push(own);
+            }
+            &self.locals[threads.iter().take_while(|&&thread| thread != own).count()]
+        }
+    }
+
     pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
 
     impl<T> Mutex<T> {

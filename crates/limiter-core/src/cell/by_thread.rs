@@ -14,7 +14,7 @@ struct Held<A>(core::cell::RefCell<LaterWord<A>>);
 
 #[cfg(feature = "std")]
 pub(super) struct ByThread<A: Algorithm>(
-    std::sync::OnceLock<Box<thread_local::ThreadLocal<Held<A>>>>,
+    std::sync::OnceLock<Box<crate::sync::ThreadLocal<Held<A>>>>,
 );
 
 #[cfg(feature = "std")]
