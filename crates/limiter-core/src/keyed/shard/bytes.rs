@@ -19,6 +19,16 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         }
     }
 
+    /// The share of `home` that is taken, of what it holds before it has to grow.
+    pub(in crate::keyed) fn occupancy(&self, home: Home) -> f64 {
+        let (len, capacity) = match home {
+            Home::Cells => (self.cells.len(), self.cells.capacity()),
+            Home::States if A::PACKS => (self.packed.len(), self.packed.capacity()),
+            Home::States => (self.plain.len(), self.plain.capacity()),
+        };
+        len as f64 / capacity.max(1) as f64
+    }
+
     /// Tells the budget what has changed since it was last told.
     #[inline]
     pub(in crate::keyed) fn report_bytes(&mut self) {

@@ -84,7 +84,9 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
             return false;
         }
         let in_bytes = context.budget.used() as f64 / context.budget.limit(Purpose::NewKey) as f64;
-        let fullness = ceiling.fullness().max(in_bytes);
+        // Past half of the bytes the shards cannot all double, so the room in this one may be its last.
+        let in_shard = if in_bytes > 0.5 { self.occupancy(home) } else { 0.0 };
+        let fullness = ceiling.fullness().max(in_bytes).max(in_shard);
         let has_had_its_share = |address| {
             crowding::has_had_its_share(address, self.sample_addresses(hash as usize), fullness)
         };
