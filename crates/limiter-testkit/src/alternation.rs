@@ -8,6 +8,8 @@ use limiter_bucket::{LeakyBucket, TokenBucket};
 use limiter_core::{Algorithm, Limiter, ManualClock, Quota};
 use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
 
+const STEPS: u32 = 600;
+
 /// Takes a permit from one limit under the given settings, and says whether it was there.
 pub type Take<A> = Box<dyn Fn(&A) -> bool>;
 
@@ -27,12 +29,16 @@ pub fn in_turn<A>(
 /// every call, at random, or after long runs. They get at least what the stricter gives alone, and
 /// at most what the two give together.
 ///
+/// A count that is taken just after both settings would have refilled alone can find them behind. So
+/// one pair in a thousand may take longer to draw level, but it must do so to the last permit.
+///
 /// `unused` makes a limit on `clock`.
 pub fn check<A: RandomSettings>(
     clock: &ManualClock,
     unused: impl Fn(A) -> Take<A>,
     seeds: Range<u64>,
 ) {
+    let mut may_be_late = (seeds.end - seeds.start) / 1_000;
     for seed in seeds {
         let mut random = Rng::with_seed(seed);
         let pair = [A::random(&mut random), A::random(&mut random)];
@@ -40,7 +46,14 @@ pub fn check<A: RandomSettings>(
         let alone = pair.clone().map(|settings| Limiter::with_clock(settings, clock.clone()));
         let (take, longest_run) = (unused(pair[0].clone()), [1, 3, 150][random.usize(..3)]);
         let (mut admitted, mut admitted_alone, mut run, mut turn) = (0, [0; 2], 0, 0);
-        for _ in 0..600 {
+        for step in 0..10 * STEPS {
+            if step >= STEPS && admitted_alone.iter().any(|&alone| admitted >= alone) {
+                break;
+            }
+            if step == STEPS {
+                let Some(fewer) = may_be_late.checked_sub(1) else { break };
+                may_be_late = fewer;
+            }
             if run == 0 {
                 (run, turn) = (random.u32(1..=longest_run), 1 - turn);
             }
@@ -52,10 +65,8 @@ pub fn check<A: RandomSettings>(
             clock.advance(Duration::from_millis(100));
         }
         let [one, other] = admitted_alone;
-        let one_window = pair.iter().map(|it| it.quota().permits() as usize).max();
-        let lost = one_window.filter(|_| A::BLURS_USAGE && longest_run > 3).unwrap_or(0);
         assert!(
-            (one.min(other).saturating_sub(lost)..=one + other).contains(&admitted),
+            (one.min(other)..=one + other).contains(&admitted),
             "seed {seed}: {admitted} admitted, and alone {admitted_alone:?}, runs of {longest_run}, {pair:?}"
         );
     }
@@ -72,10 +83,6 @@ fn margin(random: &mut Rng) -> Duration {
 
 /// An algorithm that [`check`] can try.
 pub trait RandomSettings: Algorithm {
-    /// Whether it knows only roughly when its usage was. The first change can then cost one window,
-    /// which frequent changes make up for and rare ones need not.
-    const BLURS_USAGE: bool = false;
-
     /// Small quotas, of seconds or an hour.
     fn random(random: &mut Rng) -> Self;
 }
@@ -100,8 +107,6 @@ impl RandomSettings for FixedWindow {
 }
 
 impl RandomSettings for SlidingWindow {
-    const BLURS_USAGE: bool = true;
-
     fn random(random: &mut Rng) -> Self {
         let window = Self::new(quota(random)).slots([1, 10, 60][random.usize(..3)]);
         window

@@ -79,6 +79,28 @@ fn a_period_that_is_never_the_same_twice_starves_nobody() {
     assert_eq!(drifting(SlidingLog::new), 310);
 }
 
+/// Two pass before 3 s, and 3/6s allows three from then to 8 s. So no limiter can have admitted six by
+/// then, as either quota has alone.
+#[test]
+fn a_change_can_put_a_window_behind_both_settings_for_a_moment() {
+    fn totals(first: &str, second: &str) -> [u64; 10] {
+        let clock = ManualClock::new();
+        let limiter = Limiter::with_clock(SlidingLog::new(quota(first)), clock.clone());
+        let mut total = 0;
+        std::array::from_fn(|seconds| {
+            if seconds == 3 {
+                limiter.reconfigure(SlidingLog::new(quota(second)));
+            }
+            total += (0..).take_while(|_| limiter.try_acquire().is_ok()).count() as u64;
+            clock.advance(secs(1));
+            total
+        })
+    }
+    assert_eq!(totals("2/4s", "2/4s"), [2, 2, 2, 2, 4, 4, 4, 4, 6, 6]);
+    assert_eq!(totals("3/6s", "3/6s"), [3, 3, 3, 3, 3, 3, 6, 6, 6, 6]);
+    assert_eq!(totals("2/4s", "3/6s"), [2, 2, 2, 3, 3, 3, 5, 5, 5, 6]);
+}
+
 #[test]
 fn any_two_settings_admit_no_less_than_the_stricter_and_no_more_than_both() {
     fn check<A: alternation::RandomSettings>() {
