@@ -1,11 +1,10 @@
 //! Redis on loopback, beside the usual way: one `EVALSHA` of a plain GCRA script for each decision,
 //! on a multiplexed connection. Both sides run on Tokio's default runtime.
 
-use std::hint::black_box;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use limiter_benches::{Bench, inputs};
+use limiter_benches::{Bench, in_tasks, inputs};
 use limiter_redis::OnOutage::{Deny, Local};
 use limiter_redis::{OnOutage, Redis, RedisAlgorithm, RedisLimiter, RedisOptions};
 use limiter_testservers::{Cluster, Program, Server};
@@ -192,21 +191,6 @@ impl Load<'_> {
         &self,
         decide: impl Fn(&str) -> F + Send + Sync + 'static,
     ) -> impl FnMut(u64) -> Duration {
-        let (decide, mut made) = (Arc::new(decide), 0);
-        move |decisions| {
-            let (start, turns, tasks) = (Instant::now(), made..made + decisions, self.tasks);
-            made += decisions;
-            let tasks = (0..tasks).map(|task| {
-                let (decide, keys, turns) =
-                    (Arc::clone(&decide), Arc::clone(&self.keys), turns.clone());
-                tokio::spawn(async move {
-                    for turn in turns.skip(task as usize).step_by(tasks as usize) {
-                        black_box(decide(&keys[turn as usize % keys.len()]).await);
-                    }
-                })
-            });
-            self.runtime.block_on(async { futures::future::try_join_all(tasks).await }).unwrap();
-            start.elapsed()
-        }
+        in_tasks(self.runtime, self.tasks, Arc::clone(&self.keys), decide)
     }
 }

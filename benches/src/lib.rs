@@ -5,5 +5,7 @@
 
 mod harness;
 pub mod inputs;
+mod tasks;
 
 pub use harness::{Bench, Case, each, on_two_threads};
+pub use tasks::in_tasks;

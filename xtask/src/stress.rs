@@ -12,13 +12,21 @@ pub(crate) fn run(shell: &Shell) -> anyhow::Result<()> {
         )
     };
     let tests = || {
-        cmd!(shell, "cargo test --quiet --workspace --all-features --exclude limiter-benches --no-fail-fast --test redis --test stores")
+        cmd!(shell, "cargo test --quiet --workspace --all-features --exclude limiter-benches --no-fail-fast --test redis --test sqlite --test stores")
             .env("LIMITER_TEST_DEFAULT_DEADLINE", "1")
     };
+    cmd!(shell, "cargo build --quiet --release --example cron --features sqlite").run()?;
     let suites = [
         ("In memory, overflow checks off", memory("release")),
         ("In memory, overflow checks on", memory("checked")),
         ("Models, up to five preemptions", crate::test::models(shell, "5").args(["--quiet"])),
+        (
+            "SQLite",
+            cmd!(
+                shell,
+                "cargo run --quiet --release --package limiter-sqlite --example stress_sqlite -- target/release/examples/cron"
+            ),
+        ),
         (
             "Redis",
             cmd!(

@@ -14,6 +14,7 @@ use crate::layers::Layers;
 
 /// What a bucket remembers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct BucketState {
     /// When the level reaches zero, counted from `origin`.
     drained_at: Ticks,
@@ -24,6 +25,7 @@ pub struct BucketState {
 
 /// What only a bucket with open receipts, or one that has been made smaller, has to remember.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Extra {
     /// Usage that did not fit when the bucket was made smaller. Repaying it first could take days
     /// at the lower rate. So it drains only while the level is zero, and counts only if the bucket

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 
 /// What lies between one mark and the mark below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Layer {
     /// Above zero, except in the lowest layer: receipts whose marks meet share a layer.
     thickness: Ticks,
@@ -22,6 +23,7 @@ struct Layer {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Layers {
     /// From the bottom, which is the order of their receipts.
     layers: SmallVec<[Layer; 2]>,

@@ -20,10 +20,10 @@ mod wall;
 
 #[cfg(feature = "tokio")]
 pub use self::tokio::TokioClock;
-#[cfg(feature = "std")]
-pub use manual::ManualClock;
 pub use steady::SteadyClock;
 pub use wall::WallClock;
+#[cfg(feature = "std")]
+pub use {machine::uptime, manual::ManualClock};
 
 /// A source of time. Only [`now`](Clock::now) has to be written.
 ///

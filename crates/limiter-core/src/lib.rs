@@ -84,6 +84,8 @@ pub use receipt::Receipt;
 pub mod backend {
     pub use crate::budget::{Budget, WAITER_BYTES};
     pub use crate::cell::{MAX_LATENESS, Signal};
+    #[cfg(feature = "std")]
+    pub use crate::clock::uptime;
     pub use crate::clock::{SteadyClock, WallClock};
     pub use crate::context::Context;
     #[cfg(feature = "std")]

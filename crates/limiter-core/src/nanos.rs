@@ -5,6 +5,7 @@ use core::time::Duration;
 ///
 /// Sums stop at [`Nanos::NEVER`] and differences at zero, so no arithmetic on time can wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Nanos(pub u64);
 
 impl Nanos {

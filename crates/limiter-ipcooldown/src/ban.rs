@@ -41,15 +41,30 @@ pub struct BanRule {
 
 /// What a [`BanRule`] remembers.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct BanState {
     /// When each attempt that still counts began, oldest first.
     attempts: SmallVec<[Nanos; 5]>,
-    /// When each attempt that has an open receipt began.
-    being_checked: SmallVec<[Nanos; 2]>,
+    /// The attempts that have an open receipt.
+    being_checked: SmallVec<[OpenAttempt; 1]>,
     /// Zero when these attempts have started no ban.
     banned_until: Nanos,
     bans_served: u32,
     bans_forgotten_at: Nanos,
+}
+
+/// It is found by its receipt's number alone, so that ending it twice does no harm.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct OpenAttempt {
+    began: Nanos,
+    receipt: u64,
+}
+
+impl BanState {
+    fn position_of(&self, charge: &Charge) -> Option<usize> {
+        self.being_checked.iter().position(|open| open.receipt == charge.receipt)
+    }
 }
 
 impl BanRule {
@@ -106,7 +121,6 @@ impl BanRule {
 
     /// Drops what no longer counts at `now`. A served ban wipes the attempts that caused it.
     fn catch_up(&self, state: &mut BanState, now: Nanos) {
-        state.being_checked.retain(|&mut at| now < at + LONGEST_CHECK);
         if now < state.banned_until {
             return;
         }
@@ -121,6 +135,7 @@ impl BanRule {
             state.bans_served = 0;
         }
         state.attempts.retain(|&mut at| now < at + self.failures.period_nanos());
+        state.being_checked.retain(|open| now < open.began + self.failures.period_nanos());
     }
 
     fn ban_if_due(&self, state: &mut BanState, now: Nanos) {
@@ -147,7 +162,9 @@ impl Algorithm for BanRule {
 
     fn check(&self, state: &BanState, now: Nanos, cost: u64) -> Decision {
         if now < state.banned_until {
-            let may_succeed = |at: &Nanos| now < *at + LONGEST_CHECK && state.attempts.contains(at);
+            let may_succeed = |open: &OpenAttempt| {
+                now < open.began + LONGEST_CHECK && state.attempts.contains(&open.began)
+            };
             return Err(match state.banned_until - now {
                 ban if state.being_checked.iter().any(may_succeed) => {
                     Denied::new(Reason::Busy, ban.min(A_MOMENT))
@@ -178,8 +195,10 @@ impl Algorithm for BanRule {
 
     fn refund(&self, state: &mut BanState, now: Nanos, charge: &Charge, amount: u64) {
         self.catch_up(state, now);
-        let first = state.attempts.partition_point(|&at| at < charge.at);
-        let own = state.attempts[first..].iter().take_while(|&&at| at == charge.at).count();
+        let Some(open) = state.position_of(charge) else { return };
+        let began = state.being_checked[open].began;
+        let first = state.attempts.partition_point(|&at| at < began);
+        let own = state.attempts[first..].iter().take_while(|&&at| at == began).count();
         state.attempts.drain(first..first + own.min(amount.try_into().unwrap_or(usize::MAX)));
         if (state.attempts.len() as u64) < self.failures.permits() && own > 0 {
             state.banned_until = Nanos::ZERO;
@@ -188,22 +207,21 @@ impl Algorithm for BanRule {
 
     fn open_receipt(&self, state: &mut BanState, charge: &Charge) {
         if charge.cost > 0 {
-            state.being_checked.push(charge.at);
+            state.being_checked.push(OpenAttempt { began: charge.at, receipt: charge.receipt });
         }
     }
 
     fn close_receipt(&self, state: &mut BanState, charge: &Charge) {
-        let own = state.being_checked.iter().position(|&at| at == charge.at);
-        if let Some(own) = own.filter(|_| charge.cost > 0) {
+        if let Some(own) = state.position_of(charge).filter(|_| charge.cost > 0) {
             state.being_checked.remove(own);
         }
     }
 
     fn heap_bytes(&self, state: &BanState) -> usize {
-        let spilled =
-            |is_spilled, capacity| if is_spilled { capacity * size_of::<Nanos>() } else { 0 };
-        spilled(state.attempts.spilled(), state.attempts.capacity())
-            + spilled(state.being_checked.spilled(), state.being_checked.capacity())
+        fn spilled<A: smallvec::Array>(list: &SmallVec<A>) -> usize {
+            if list.spilled() { list.capacity() * size_of::<A::Item>() } else { 0 }
+        }
+        spilled(&state.attempts) + spilled(&state.being_checked)
     }
 
     fn rescale(&self, old: &Self, state: &mut BanState, now: Nanos) {

@@ -7,7 +7,7 @@ use limiter_core::{ConfigError, Outage};
 use limiter_store::StoreError;
 use limiter_store::backend::{
     self, Action, Backend, BoxFuture, Namespace, Reply, Rule, ScanCursor, Scanned, StoredKey,
-    Verdicts,
+    Unanswered, Verdicts,
 };
 
 use crate::connection::{Connection, Sharding, Steps};
@@ -39,9 +39,9 @@ impl RedisBackend {
 impl Backend for RedisBackend {
     fn apply(&self, job: &[backend::Step]) -> Reply<Verdicts> {
         match self.steps(job).and_then(|steps| self.0.call(steps)) {
-            Ok(call) => {
-                Reply::Pending(Box::pin(async { call.await.unwrap_or(Err(Outage::Disconnected)) }))
-            }
+            Ok(call) => Reply::Pending(Box::pin(async {
+                call.await.unwrap_or(Err(Outage::Disconnected)).map_err(Unanswered::in_doubt)
+            })),
             Err(outage) => Reply::Ready(Err(outage)),
         }
     }
@@ -49,7 +49,9 @@ impl Backend for RedisBackend {
     fn scan(&self, table: &Namespace, from: ScanCursor) -> Reply<Scanned> {
         let pattern = KeyPattern::new(&self.0.options.prefix, table.name());
         let scan = self.0.runtime().spawn(Arc::clone(&self.0).scan(pattern, from));
-        Reply::Pending(Box::pin(async { scan.await.unwrap_or(Err(Outage::Disconnected)) }))
+        Reply::Pending(Box::pin(async {
+            scan.await.unwrap_or(Err(Outage::Disconnected)).map_err(Unanswered::in_doubt)
+        }))
     }
 
     fn can_join(&self, one: &StoredKey, other: &StoredKey) -> bool {
@@ -66,6 +68,10 @@ impl Backend for RedisBackend {
 
     fn deadline(&self) -> Duration {
         self.0.options.deadline
+    }
+
+    fn kind(&self) -> &'static str {
+        "redis"
     }
 
     fn ready(&self) -> BoxFuture<Result<(), StoreError>> {

@@ -39,6 +39,7 @@ pub use limiter_core::backend::ScanCursor;
 use limiter_core::{ConfigError, Outage};
 
 use crate::StoreError;
+pub use crate::blocking::caller_is_blocking;
 pub use crate::key::KeyBytes;
 pub use crate::namespace::{Namespace, StoredKey};
 pub use crate::record::Record;
@@ -86,6 +87,11 @@ pub trait Backend: Send + Sync + 'static {
         Duration::from_millis(250)
     }
 
+    /// The word for this kind of store in the names of metrics.
+    fn kind(&self) -> &'static str {
+        "store"
+    }
+
     /// Fails if the store cannot be used at present.
     fn ready(&self) -> BoxFuture<Result<(), StoreError>> {
         Box::pin(std::future::ready(Ok(())))
@@ -107,14 +113,41 @@ pub enum Reply<T> {
     /// It is known already.
     Ready(Result<T, Outage>),
     /// It is on its way.
-    Pending(BoxFuture<Result<T, Outage>>),
+    Pending(BoxFuture<Result<T, Unanswered>>),
+}
+
+/// Why a call has no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unanswered {
+    /// What went wrong.
+    pub outage: Outage,
+    /// If it certainly was not, the engine can send the job's changes again.
+    pub may_be_applied: bool,
+}
+
+impl Unanswered {
+    /// A job that may or may not have been applied.
+    pub fn in_doubt(outage: Outage) -> Self {
+        Self { outage, may_be_applied: true }
+    }
+
+    /// A job that certainly was not applied.
+    pub fn unapplied(outage: Outage) -> Self {
+        Self { outage, may_be_applied: false }
+    }
+}
+
+impl From<Unanswered> for StoreError {
+    fn from(failure: Unanswered) -> Self {
+        Self::Unanswered(failure.outage)
+    }
 }
 
 impl<T> Reply<T> {
     /// Waits for the answer.
-    pub async fn outcome(self) -> Result<T, Outage> {
+    pub async fn outcome(self) -> Result<T, Unanswered> {
         match self {
-            Self::Ready(outcome) => outcome,
+            Self::Ready(outcome) => outcome.map_err(Unanswered::unapplied),
             Self::Pending(outcome) => outcome.await,
         }
     }

@@ -1,3 +1,7 @@
+use std::cell::Cell;
+
+thread_local!(static IS_BLOCKING: Cell<bool> = const { Cell::new(false) });
+
 /// Makes any call to a store block the thread, in place of `.await`.
 ///
 /// ```
@@ -15,8 +19,21 @@
 pub trait Blocking: Future + Sized {
     /// Blocks the thread until the call is complete.
     fn blocking(self) -> Self::Output {
+        struct Restore(bool);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                IS_BLOCKING.set(self.0);
+            }
+        }
+        let _restore = Restore(IS_BLOCKING.replace(true));
         pollster::block_on(self)
     }
 }
 
 impl<F: Future> Blocking for F {}
+
+/// Whether this thread is in [`Blocking::blocking`]. It would only wait for the store, so a store may do
+/// its work here and spare it two wake-ups.
+pub fn caller_is_blocking() -> bool {
+    IS_BLOCKING.get()
+}

@@ -9,10 +9,10 @@ use std::task::{Wake, Waker};
 use async_task::Task;
 use futures_channel::oneshot::Sender;
 use limiter_core::backend::SteadyClock;
-use limiter_core::{Alarm, Nanos, Options, Outage};
+use limiter_core::{Alarm, Nanos, Options};
 use parking_lot::Mutex;
 
-use crate::backend::{Backend, Reply};
+use crate::backend::{Backend, Reply, Unanswered};
 use crate::background::spawn;
 use crate::backlog::{Backlog, Missed};
 use crate::confirmation::Outstanding;
@@ -53,13 +53,6 @@ pub(crate) struct LocalReceipt {
     pub(crate) actual: Option<Sender<u64>>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Unanswered {
-    pub(crate) outage: Outage,
-    /// Whether the job may have been applied all the same.
-    pub(crate) was_sent: bool,
-}
-
 /// A job that has been handed over.
 pub(crate) enum Dispatched {
     Plain(Reply<Verdicts>),
@@ -70,16 +63,11 @@ impl Dispatched {
     pub(crate) async fn outcome(self) -> Result<Answered, Unanswered> {
         match self {
             Self::Plain(reply) => {
-                Ok(Answered { verdicts: verdicts_of(reply).await?, local_receipts: Vec::new() })
+                Ok(Answered { verdicts: reply.outcome().await?, local_receipts: Vec::new() })
             }
             Self::Followed(task) => task.await,
         }
     }
-}
-
-async fn verdicts_of(reply: Reply<Verdicts>) -> Result<Verdicts, Unanswered> {
-    let was_sent = matches!(reply, Reply::Pending(_));
-    reply.outcome().await.map_err(|outage| Unanswered { outage, was_sent })
 }
 
 impl Dispatcher {
@@ -104,7 +92,7 @@ impl Dispatcher {
         let (this, job) = (Arc::clone(self), Job::from(job));
         Dispatched::Followed(spawn(async move {
             this.catch_up_on(&job).await?;
-            let verdicts = verdicts_of(this.backend.apply(&job)).await?;
+            let verdicts = this.backend.apply(&job).outcome().await?;
             Ok(Answered { local_receipts: this.follow(&job, &verdicts), verdicts })
         }))
     }
@@ -112,7 +100,7 @@ impl Dispatcher {
     async fn catch_up_on(self: &Arc<Self>, job: &[Step]) -> Result<(), Unanswered> {
         for step in job.iter().filter(|step| self.backlog.has(&step.key)) {
             let caught_up = Box::pin(self.catch_up(&step.key)).await;
-            caught_up.map_err(|outage| Unanswered { outage, was_sent: false })?;
+            caught_up.map_err(Unanswered::unapplied)?;
         }
         Ok(())
     }

@@ -68,8 +68,7 @@ impl KeyLimit {
         engine.check(&plan)?;
         let look = Action::Decide(Demand::new(Goal::Peek, 0));
         let job: Job = plan.rules().iter().map(|rule| self.0.step(rule, look)).collect();
-        let answered = engine.dispatcher.decide(&job).outcome().await;
-        let verdicts = answered.map_err(|failure| StoreError::Unanswered(failure.outage))?.verdicts;
+        let verdicts = engine.dispatcher.decide(&job).outcome().await?.verdicts;
         let limits = plan.quotas().zip(verdicts.iter().flat_map(|verdict| verdict.decision));
         let limits = limits.map(|(quota, now)| LimitUsage {
             quota,

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `serde` | [`Plan`] and the rules of lockouts and cooldowns deserialize |
 //! | `zones` | A `zone` among a plan's fields |
+//! | `bytes` | A [`Record`](backend::Record) converts to and from bytes |
 //! | `metrics`, `tracing` | Counters and events |
 
 pub mod backend;

@@ -66,8 +66,7 @@ impl StoreLimiter {
     pub async fn keys(&self, from: Option<PageCursor>) -> Result<Page, StoreError> {
         let (backend, own_plan) = (&self.0.engine.dispatcher.backend, self.plan());
         let scan = backend.scan(&self.0.namespace, from.map(|cursor| cursor.0).unwrap_or_default());
-        let (scanned, mut seen) =
-            (scan.outcome().await.map_err(StoreError::Unanswered)?, HashSet::new());
+        let (scanned, mut seen) = (scan.outcome().await?, HashSet::new());
         let is_lockout = own_plan
             .settings()
             .any(|settings| matches!(settings, crate::settings::Settings::BanRule(_)));
@@ -83,7 +82,7 @@ impl StoreLimiter {
         });
         let mut keys = Vec::new();
         for (reply, key) in looks.collect::<Vec<_>>() {
-            let verdicts = reply.outcome().await.map_err(StoreError::Unanswered)?;
+            let verdicts = reply.outcome().await?;
             let block = verdicts
                 .iter()
                 .map(Verdict::time_blocked)

@@ -13,14 +13,14 @@ pub enum OnOutage {
 }
 
 #[cfg_attr(not(any(feature = "metrics", feature = "tracing")), expect(unused_variables))]
-pub(crate) fn count(limiter: &str, outage: Outage) {
+pub(crate) fn count(store: &str, limiter: &str, outage: Outage) {
     #[cfg(feature = "metrics")]
     {
-        const NAME: &str = "limiter_redis_degraded_total";
-        metrics::describe_counter!(NAME, "Requests decided without the store, by cause");
-        metrics::counter!(NAME, "limiter" => limiter.to_owned(), "outage" => outage.name())
+        let name = format!("limiter_{store}_degraded_total");
+        metrics::describe_counter!(name.clone(), "Requests decided without the store, by cause");
+        metrics::counter!(name, "limiter" => limiter.to_owned(), "outage" => outage.name())
             .increment(1);
     }
     #[cfg(feature = "tracing")]
-    tracing::debug!(limiter, ?outage, "decided without the store");
+    tracing::debug!(store, limiter, ?outage, "decided without the store");
 }

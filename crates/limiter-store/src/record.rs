@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
-use limiter_core::backend::{MAX_LATENESS, TableState, decide, rescale, retry_time};
-use limiter_core::{Algorithm, Charge, Decision, Nanos};
+use limiter_core::backend::{MAX_LATENESS, TableState, retry_time};
+use limiter_core::{Algorithm, Decision, Nanos};
 use smallvec::SmallVec;
 
-use crate::settings::{AlgorithmKind, Lane, Rule, Settings, State};
-use crate::step::{Action, Demand, Goal, Mark, Start, Step, Verdict, Verdicts};
+use crate::settings::{AlgorithmKind, Lane, Rule};
+use crate::step::{Action, Goal, Start, Step, Verdict, Verdicts};
 use crate::turns::{TurnKind, Turns};
 
+#[cfg(feature = "bytes")]
+mod bytes;
 mod follow;
+mod stored;
+
+use stored::Stored;
 
 /// All that a store keeps for one key under one name.
 #[derive(Clone, Debug, Default)]
@@ -20,38 +25,28 @@ pub struct Record {
     turns: Option<Box<Turns>>,
 }
 
-/// One limit.
-#[derive(Clone, Debug)]
-struct Stored {
-    /// `None` while it is stored alone. See [`Lane`].
-    period: Option<Nanos>,
-    /// That of the last writer.
-    rule: Arc<Rule>,
-    /// Under a block, it is as of the block's end.
-    state: State,
-    /// Of the last write. The limit's time never goes back from it.
-    time: Nanos,
-    blocked_until: Nanos,
-    forget_at: Nanos,
-    /// Zero until it gives a receipt.
-    epoch: u64,
-    last_receipt: u64,
-}
-
 impl Record {
     /// Takes the steps of one job, all on this key, when the store's clock reads `clock`.
     pub fn apply(&mut self, job: &[Step], clock: Nanos) -> Verdicts {
         let mut is_vetoed = false;
-        let each = job.iter().filter_map(|step| {
-            self.step(&step.rule, step.start, step.action, clock, &mut is_vetoed)
-        });
-        each.collect()
+        job.iter().filter_map(|step| self.apply_step(step, clock, &mut is_vetoed)).collect()
+    }
+
+    /// Takes one step of a job that is on several keys. `is_vetoed` is false at the job's start, and is
+    /// passed from each step to the next.
+    pub fn apply_step(
+        &mut self,
+        step: &Step,
+        clock: Nanos,
+        is_vetoed: &mut bool,
+    ) -> Option<Verdict> {
+        self.step(&step.rule, step.start, step.action, clock, is_vetoed)
     }
 
     /// When the record can be dropped.
     pub fn expires_at(&self) -> Nanos {
         let turns = self.turns.as_ref().map_or(Nanos::ZERO, |turns| turns.forget_at());
-        self.limits.iter().map(|stored| stored.forget_at).fold(turns, Nanos::max)
+        self.limits.iter().map(Stored::expires_at).fold(turns, Nanos::max)
     }
 
     /// Takes `cost` if the key has only this limit, live and not blocked. That is most requests, and
@@ -131,7 +126,7 @@ impl Record {
         is_vetoed: &mut bool,
     ) -> Option<Verdict> {
         // A waiter can be charged a little in the past.
-        self.limits.retain(|stored| stored.forget_at + MAX_LATENESS > as_of);
+        self.limits.retain(|stored| stored.expires_at() + MAX_LATENESS > as_of);
         let only_looks = matches!(action, Action::Decide(demand) if demand.goal <= Goal::Check);
         let (index, shared_block, has_others) = self.find(rule);
         let mut loose = match index.map(|index| &self.limits[index]) {
@@ -181,121 +176,6 @@ impl Record {
         let index = own.or(alone);
         (index, block, count > usize::from(index.is_some()))
     }
-}
-
-impl Stored {
-    fn unused(rule: &Arc<Rule>, start: Start) -> Self {
-        let mut state = rule.settings.fresh();
-        if start.used > 0 {
-            rule.settings.charge(&mut state, start.at, start.used.min(rule.settings.max_cost()));
-        }
-        let (time, blocked_until, forget_at) = (start.at, Nanos::ZERO, Nanos::ZERO);
-        Self {
-            period: None,
-            rule: Arc::clone(rule),
-            state,
-            time,
-            blocked_until,
-            forget_at,
-            epoch: 0,
-            last_receipt: 0,
-        }
-    }
-
-    #[inline]
-    fn is_under(&self, rule: &Arc<Rule>) -> bool {
-        Arc::ptr_eq(&self.rule, rule) || self.rule.settings == rule.settings
-    }
-
-    /// Whether the settings were others.
-    #[inline]
-    fn move_to(&mut self, rule: &Arc<Rule>, at: Nanos) -> bool {
-        if self.is_under(rule) {
-            return false;
-        }
-        if !rescale(&rule.settings, &self.rule.settings, &mut self.state, at) {
-            self.epoch = 0;
-        }
-        self.rule = Arc::clone(rule);
-        true
-    }
-
-    /// The verdict, if the action decides, and whether anything has changed.
-    #[inline]
-    fn take(
-        &mut self,
-        action: Action,
-        (now, blocked_until): (Nanos, Nanos),
-        is_vetoed: &mut bool,
-    ) -> (Option<Verdict>, bool) {
-        let (settings, at) = (&self.rule.settings, now.max(blocked_until));
-        let is_seat = matches!(settings, Settings::Seats(_));
-        match action {
-            Action::Decide(demand) => {
-                let decision =
-                    decide(settings, &self.state, (now, at - now), demand.cost, demand.is_paced);
-                *is_vetoed |= decision.is_err() && matches!(demand.goal, Goal::Check | Goal::Guard);
-                let passed = decision
-                    .ok()
-                    .filter(|_| demand.goal >= Goal::Take && !(demand.is_guarded && *is_vetoed));
-                let is_charged = passed.is_some() && demand.cost > 0;
-                if is_charged {
-                    settings.charge(&mut self.state, now, demand.cost);
-                }
-                let reserved = passed.filter(|_| demand.goal == Goal::Reserve);
-                let mark = reserved
-                    .map(|allowed| self.open_receipt(now, demand, allowed.reset_after().into()));
-                (
-                    Some(Verdict { decision, at: now, lag: Nanos::ZERO, block: at - now, mark }),
-                    is_charged,
-                )
-            }
-            Action::Settle { mark, actual } => {
-                // A seat outlives its record, since its holder renews it.
-                let is_valid = is_seat || mark.epoch == self.epoch && mark.epoch != 0;
-                if is_valid && actual < mark.cost {
-                    settings.refund(&mut self.state, at, &charge_of(mark), mark.cost - actual);
-                }
-                if is_valid {
-                    settings.close_receipt(&mut self.state, &charge_of(mark));
-                }
-                if actual > mark.cost {
-                    settings.charge(&mut self.state, at, actual - mark.cost);
-                }
-                (None, is_valid || actual > mark.cost)
-            }
-            Action::Renew(mark) => {
-                settings.open_receipt(&mut self.state, &Charge { at: now, ..charge_of(mark) });
-                (None, true)
-            }
-            Action::Block(duration) if now + duration > at => {
-                settings.hold(&mut self.state, at, now + duration);
-                self.blocked_until = now + duration;
-                (None, true)
-            }
-            Action::Block(_) | Action::Reset | Action::Turn(_) => (None, false),
-        }
-    }
-
-    fn open_receipt(&mut self, at: Nanos, demand: Demand, reset_after: Nanos) -> Mark {
-        let cost = demand.cost;
-        if cost == 0 {
-            return Mark { at, cost, reset_after, epoch: 0, tag: 0 };
-        }
-        if self.epoch == 0 {
-            self.epoch = fastrand::u64(1..);
-        }
-        self.last_receipt += 1;
-        let is_seat = matches!(self.rule.settings, Settings::Seats(_));
-        let tag = if is_seat { demand.receipt } else { self.last_receipt };
-        let mark = Mark { at, cost, reset_after, epoch: self.epoch, tag };
-        self.rule.settings.open_receipt(&mut self.state, &charge_of(mark));
-        mark
-    }
-}
-
-fn charge_of(mark: Mark) -> Charge {
-    Charge { at: mark.at, cost: mark.cost, reset_after: mark.reset_after, receipt: mark.tag }
 }
 
 impl TableState for Record {

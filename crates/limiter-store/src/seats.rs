@@ -13,6 +13,7 @@ const MOST_SEATS: u64 = 10_000;
 pub struct Seats(Quota);
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "bytes", derive(serde::Serialize, serde::Deserialize))]
 pub struct Held {
     receipt: u64,
     seats: u64,

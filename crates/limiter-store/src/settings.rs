@@ -35,7 +35,15 @@ macro_rules! algorithms {
         pub enum AlgorithmKind { $($kind),* }
 
         #[derive(Clone, Debug)]
+        #[cfg_attr(feature = "bytes", derive(serde::Serialize, serde::Deserialize))]
         pub enum State { $($kind(Box<<$kind as Algorithm>::State>)),* }
+
+        #[cfg(feature = "bytes")]
+        impl State {
+            pub(crate) fn kind(&self) -> AlgorithmKind {
+                match self { $(Self::$kind(_) => AlgorithmKind::$kind),* }
+            }
+        }
 
         $(impl From<$kind> for Settings {
             fn from(algorithm: $kind) -> Self {
@@ -133,6 +141,7 @@ macro_rules! algorithms {
     };
 }
 
+// The order is part of the format of a record's bytes.
 algorithms!(TokenBucket, LeakyBucket, FixedWindow, SlidingWindow, SlidingLog, BanRule, Seats);
 
 impl Settings {

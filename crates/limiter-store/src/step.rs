@@ -85,8 +85,8 @@ pub struct Demand {
     pub as_of: Nanos,
     /// How much further back than a late timer `as_of` may be: the caller's round trip.
     pub distance: Nanos,
-    /// For a reservation: a random number below 2^52. It is the [`Mark::tag`] of seats, and of a login
-    /// in a store that can lose a reply, so that those can be ended without one.
+    /// For a reservation: a random number below 2^52. It is the [`Mark::tag`] of seats and of a login,
+    /// so that those can be ended even if the reply is lost.
     pub receipt: u64,
 }
 

@@ -10,7 +10,8 @@ use arc_swap::ArcSwap;
 use limiter_core::backend::{Context, HasWaiters, MAX_LATENESS, behind_waiters};
 use limiter_core::{Algorithm, Decision, Denied, Nanos, Options, Reason};
 
-use crate::dispatcher::{Answered, Unanswered};
+use crate::backend::Unanswered;
+use crate::dispatcher::Answered;
 use crate::engine::Core;
 use crate::key::KeyBytes;
 use crate::lines::Rank;
@@ -228,7 +229,7 @@ impl Subject {
     /// Decides a job on this key without the store.
     pub(crate) fn stand_in(&self, job: &[Step], failure: Unanswered) -> Answered {
         let Shared { engine, context, on_outage, .. } = &*self.limiter;
-        outage::count(context.monitor.name(), failure.outage);
+        outage::count(engine.dispatcher.backend.kind(), context.monitor.name(), failure.outage);
         engine.dispatcher.stand_in(job, *on_outage, failure)
     }
 

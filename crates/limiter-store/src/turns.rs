@@ -52,9 +52,11 @@ impl Turn {
 }
 
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "bytes", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Turns(Vec<Share>);
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "bytes", derive(serde::Serialize, serde::Deserialize))]
 struct Share {
     process: u64,
     plan: u64,

@@ -76,6 +76,12 @@ impl Length {
 }
 
 impl Calendar {
+    /// That of an aligned window of `period`. Days in UTC are all of one length, and need none.
+    pub(crate) fn usual(period: Nanos) -> Option<Self> {
+        let length = Length::of(period).filter(|it| !matches!(it, Length::Days(_)))?;
+        Some(Self { length, zone: None })
+    }
+
     /// When the window that holds `time` closes.
     pub(crate) fn closing_time(&self, time: Nanos) -> Nanos {
         let nanos = self.next_start(time).ok().and_then(|at| at.as_nanosecond().try_into().ok());

@@ -18,9 +18,11 @@ const SHORTEST_KEEP: Nanos = Nanos(600_000_000_000);
 
 /// Counts `C`, each with the settings `A` that it is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Earlier<A, C>(Option<Box<Kept<A, C>>>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct Kept<A, C> {
     counts: Vec<(A, C)>,
     /// By then all the usage from before the last change has expired, under any of the settings.

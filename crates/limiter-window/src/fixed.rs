@@ -13,6 +13,7 @@ mod stored;
 mod window;
 
 use edges::Edges;
+pub use stored::StoredEdges;
 use window::Window;
 
 /// Counts within a window, and starts again when the window closes.
@@ -41,6 +42,7 @@ pub struct FixedWindow {
 
 /// What a [`FixedWindow`] remembers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct FixedWindowState {
     window: Window,
     earlier: Earlier<Edges, Window>,
@@ -59,10 +61,7 @@ impl FixedWindow {
     /// Windows of several units, such as 3 months, are counted from the start of 1970.
     #[must_use]
     pub fn aligned(self) -> Self {
-        // Days in UTC are all of one length, and need no calendar.
-        let length = Length::of(self.edges.period).filter(|it| !matches!(it, Length::Days(_)));
-        let calendar = self.edges.calendar.or(length.map(|length| Calendar { length, zone: None }));
-        Self { edges: Edges { is_aligned: true, calendar, ..self.edges }, ..self }
+        self.with_calendar(self.edges.calendar.or(Calendar::usual(self.edges.period)))
     }
 
     /// Aligns windows of days or longer to midnight in the time zone `name`, such as `Asia/Tokyo`.

@@ -26,7 +26,7 @@ mod weekday;
 #[cfg(feature = "zones")]
 mod zone;
 
-pub use fixed::{FixedWindow, FixedWindowState};
+pub use fixed::{FixedWindow, FixedWindowState, StoredEdges};
 pub use limiter_core::*;
 pub use log::{SlidingLog, SlidingLogState};
 pub use sliding::{SlidingWindow, SlidingWindowState};

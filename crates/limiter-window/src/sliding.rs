@@ -37,6 +37,7 @@ pub struct SlidingWindow {
 
 /// What a [`SlidingWindow`] remembers.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct SlidingWindowState {
     counts: Counts,
     earlier: Earlier<Slots, Counts>,

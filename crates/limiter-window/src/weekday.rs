@@ -10,3 +10,10 @@ pub enum Weekday {
     Saturday,
     Sunday,
 }
+
+impl Weekday {
+    pub(crate) const ALL: [Self; 7] = {
+        use Weekday::*;
+        [Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday]
+    };
+}

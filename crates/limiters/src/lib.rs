@@ -1,4 +1,4 @@
-//! Exact, fast rate limiting: one limit or one per key, in memory or in Redis.
+//! Exact, fast rate limiting: one limit or one per key, in memory, in a file or in Redis.
 //!
 //! ```
 //! use limiters::*;
@@ -26,6 +26,7 @@
 //! |---|---|
 //! | `std` (default) | Real time, tables, blocking calls, quota text. Without it, supply a [`Clock`]. |
 //! | `store` | `Store`, `Plan` and `PolicyLimiter`: one interface for a whole application |
+//! | `sqlite` | `store`, and a file as a store. SQLite is built in. |
 //! | `redis` | `store`, and Redis as a store. TLS uses your program's rustls provider. |
 //! | `tls-ring` | `redis`, and ring for TLS if your program has installed no provider |
 //! | `tower` | `RateLimitLayer` for axum and hyper, and `PaceLayer` for clients |

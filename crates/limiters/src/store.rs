@@ -7,7 +7,7 @@ use limiter_store::{
 
 use crate::{PolicyLimiter, StoreOptions};
 
-/// Where an application's limits are kept: in memory, or in Redis. Clones are cheap, and everything
+/// Where an application's limits are kept: in memory, in a file, or in Redis. Clones are cheap, and everything
 /// that is made from one shares its connection.
 ///
 /// ```
@@ -15,7 +15,7 @@ use crate::{PolicyLimiter, StoreOptions};
 ///
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let store = Store::open("memory", OnOutage::Local).await?; // or "redis://127.0.0.1"
+/// let store = Store::open("memory", OnOutage::Local).await?; // or "sqlite:limits.db", or "redis://127.0.0.1"
 /// let api: PolicyLimiter<str> = store.limiter("api", "10/s, 300/min".parse::<Plan>()?)?;
 /// assert_eq!(api.try_acquire("alice").await?.remaining(), 9);
 /// # Ok(()) }
@@ -27,13 +27,14 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens `memory`, or a Redis URL (feature `redis`). `on_outage` says who decides when Redis does
-    /// not; memory has no outages.
+    /// Opens `memory`, a file like `sqlite:limits.db` (feature `sqlite`), or a Redis URL (feature `redis`).
+    /// `on_outage` says who decides when the store does not; memory has no outages.
     ///
     /// # Errors
     ///
-    /// If `url` is neither, or the store refuses this program, as it does a wrong password. One that is
-    /// down is no error: `on_outage` decides until it is back. [`ready`](Self::ready) tells you of that.
+    /// If `url` is none of those, or the store is of no use to this program, as with a wrong password or a
+    /// damaged file. One that is down is no error: `on_outage` decides until it is back.
+    /// [`ready`](Self::ready) tells you of that.
     pub async fn open(url: &str, on_outage: OnOutage) -> Result<Self, StoreError> {
         Self::open_with(url, on_outage, StoreOptions::new()).await
     }
@@ -46,6 +47,8 @@ impl Store {
     ) -> Result<Self, StoreError> {
         let engine = match Location::of(url)? {
             Location::Memory => Engine::in_memory(options.limiter_options()),
+            #[cfg(feature = "sqlite")]
+            Location::Sqlite => limiter_sqlite::open(url, options.for_sqlite()).await?,
             #[cfg(feature = "redis")]
             Location::Redis => {
                 limiter_redis::Redis::connect_with(url, options.for_redis()).await?.engine().clone()
@@ -141,18 +144,25 @@ impl Store {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Location {
     Memory,
+    #[cfg(feature = "sqlite")]
+    Sqlite,
     #[cfg(feature = "redis")]
     Redis,
 }
 
 impl Location {
     pub(crate) fn of(url: &str) -> Result<Self, ConfigError> {
+        let is_file =
+            url.trim().split_once(':').is_some_and(|(it, _)| it.eq_ignore_ascii_case("sqlite"));
         let expected = match url.trim() {
+            #[cfg(feature = "sqlite")]
+            _ if is_file => return Ok(Self::Sqlite),
+            _ if is_file => r#""memory", or a build with the `sqlite` feature"#,
             name if name.eq_ignore_ascii_case("memory") => return Ok(Self::Memory),
             #[cfg(feature = "redis")]
             url if url.contains("://") => return Ok(Self::Redis),
             url if url.contains("://") => r#""memory", or a build with the `redis` feature"#,
-            _ => r#""memory", or a URL like "redis://127.0.0.1""#,
+            _ => r#""memory", or a URL like "sqlite:limits.db" or "redis://127.0.0.1""#,
         };
         // It may hold a password.
         Err(ConfigError::new("store", format_args!("(not shown)"), expected))

@@ -24,7 +24,7 @@ impl StoreOptions {
         Self::default()
     }
 
-    /// What every key's name in Redis begins with. The default is `rl:`.
+    /// What the names of keys begin with. The default is `rl:` in Redis, and nothing in a file.
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
         Self { prefix: Some(prefix.into()), ..self }
     }
@@ -64,6 +64,14 @@ impl StoreOptions {
 
     pub(crate) fn limiter_options(&self) -> Options {
         self.manual_clock.clone().map_or_else(Options::new, Options::with_clock)
+    }
+
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn for_sqlite(self) -> limiter_sqlite::SqliteOptions {
+        use limiter_sqlite::SqliteOptions;
+        let options = self.prefix.into_iter().fold(SqliteOptions::new(), SqliteOptions::prefix);
+        let options = self.deadline.into_iter().fold(options, SqliteOptions::deadline);
+        self.manual_clock.into_iter().fold(options, SqliteOptions::manual_clock)
     }
 
     #[cfg(feature = "redis")]

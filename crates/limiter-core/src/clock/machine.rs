@@ -43,23 +43,8 @@ impl Sources for Machine {
         Nanos(self.counter.delta_as_nanos(0, counts))
     }
 
-    /// `Instant` leaves suspends out on Linux and macOS.
-    #[cfg(unix)]
     fn uptime(&self) -> Nanos {
-        #[cfg(any(target_os = "linux", target_os = "android"))]
-        use rustix::time::ClockId::Boottime as Uptime;
-        #[cfg(not(any(target_os = "linux", target_os = "android")))]
-        use rustix::time::ClockId::Monotonic as Uptime;
-        std::time::Duration::try_from(rustix::time::clock_gettime(Uptime))
-            .unwrap_or_default()
-            .into()
-    }
-
-    #[cfg(not(unix))]
-    fn uptime(&self) -> Nanos {
-        use std::time::Instant;
-        static FIRST_USE: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
-        FIRST_USE.elapsed().into()
+        uptime()
     }
 
     fn wall_time(&self) -> Nanos {
@@ -71,4 +56,22 @@ impl Sources for Machine {
         WAITERS.revive();
         CLEANER.revive();
     }
+}
+
+/// The time since boot, suspends included. `Instant` leaves those out on Linux and macOS.
+#[cfg(unix)]
+pub fn uptime() -> Nanos {
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    use rustix::time::ClockId::Boottime as Uptime;
+    #[cfg(not(any(target_os = "linux", target_os = "android")))]
+    use rustix::time::ClockId::Monotonic as Uptime;
+    std::time::Duration::try_from(rustix::time::clock_gettime(Uptime)).unwrap_or_default().into()
+}
+
+/// The time since this was first called.
+#[cfg(not(unix))]
+pub fn uptime() -> Nanos {
+    use std::time::Instant;
+    static FIRST_USE: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
+    FIRST_USE.elapsed().into()
 }

@@ -1,6 +1,6 @@
 use limiter_core::Nanos;
 
-use super::{BanRule, BanState, MAX_FAILURES};
+use super::{BanRule, BanState, MAX_FAILURES, OpenAttempt};
 
 impl BanRule {
     /// For stores: the first ban, the longest ban and the growth factor.
@@ -24,7 +24,8 @@ impl BanState {
     ) -> Self {
         let attempts =
             (0..attempts.min(MAX_FAILURES)).map(|_| being_checked.unwrap_or(latest)).collect();
-        let being_checked = being_checked.into_iter().collect();
+        let being_checked =
+            being_checked.map(|began| OpenAttempt { began, receipt: 0 }).into_iter().collect();
         Self { attempts, being_checked, banned_until, bans_served, bans_forgotten_at }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use limiter_core::{Algorithm, Nanos, Outage};
 use smallvec::smallvec;
 
-use super::{Dispatcher, verdicts_of};
+use super::Dispatcher;
 use crate::background::spawn;
 use crate::backlog::{Missed, OpenReceipt};
 use crate::namespace::StoredKey;
@@ -51,7 +51,8 @@ impl Dispatcher {
             let Some((deliveries, looks)): Option<(_, Job)> = self.backlog.take(key, start) else {
                 return Ok(());
             };
-            let verdicts = match self.backend.apply(&looks).outcome().await {
+            let verdicts = match self.backend.apply(&looks).outcome().await.map_err(|it| it.outage)
+            {
                 // Only a reset can help, and nothing else need be kept.
                 Err(Outage::BadValue) => Verdicts::new(),
                 verdicts => verdicts?,
@@ -99,7 +100,7 @@ impl Dispatcher {
     fn deliver(self: &Arc<Self>, key: &StoredKey, job: Job) {
         let (this, key, reply) = (Arc::clone(self), key.clone(), self.backend.apply(&job));
         drop(self.outstanding.track(async move {
-            let (result, now) = (verdicts_of(reply).await, this.clock.now());
+            let (result, now) = (reply.outcome().await, this.clock.now());
             let changes = job.into_iter().map(|step| (step, now));
             result.map(drop).map_err(|failure| this.keep_unanswered(&key, changes, failure))
         }));
@@ -146,7 +147,7 @@ impl Dispatcher {
             let mark = match reply {
                 // With no epoch, only a cost above the estimate is settled.
                 None => Mark { cost: receipt.estimate, ..Mark::default() },
-                Some(reply) => match verdicts_of(reply).await {
+                Some(reply) => match reply.outcome().await {
                     // If it no longer fits, all of its true cost is a debt.
                     Ok(verdicts) => verdicts[0].mark.unwrap_or_default(),
                     Err(failure) => {

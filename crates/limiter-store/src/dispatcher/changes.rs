@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use limiter_core::{Nanos, Outage};
 
-use super::{Dispatcher, Unanswered, verdicts_of};
+use super::Dispatcher;
+use crate::backend::Unanswered;
 use crate::background::spawn;
 use crate::namespace::StoredKey;
 use crate::step::{Action, Job, Step};
@@ -19,7 +20,7 @@ impl Dispatcher {
         self.outstanding.track(async move {
             let answer = async {
                 this.catch_up_on(&job).await?;
-                verdicts_of(this.backend.apply(&job)).await
+                this.backend.apply(&job).outcome().await
             };
             let answer = answer.await;
             // Only now, so that the copy takes it in its place among the store's verdicts.
@@ -58,11 +59,13 @@ impl Dispatcher {
         self: &Arc<Self>,
         key: &StoredKey,
         changes: impl Iterator<Item = (Step, Nanos)>,
-        Unanswered { outage, was_sent }: Unanswered,
+        Unanswered { outage, may_be_applied }: Unanswered,
     ) -> Outage {
         let can_repeat = |step: &Step| match step.action {
             _ if outage == Outage::BadValue => false,
-            Action::Settle { .. } => !was_sent || step.rule.settings.knows_receipts_by_number(),
+            Action::Settle { .. } => {
+                !may_be_applied || step.rule.settings.knows_receipts_by_number()
+            }
             _ => true,
         };
         let (kept, lost): (Vec<_>, Vec<_>) = changes.partition(|(step, _)| can_repeat(step));

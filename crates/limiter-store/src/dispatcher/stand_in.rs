@@ -5,7 +5,8 @@ use std::sync::Arc;
 use futures_channel::oneshot::{self, Receiver};
 use limiter_core::{Algorithm, Allowed, Denied, Nanos, Outage, Reason};
 
-use super::{Answered, Dispatcher, LocalReceipt, Unanswered};
+use super::{Answered, Dispatcher, LocalReceipt};
+use crate::backend::Unanswered;
 use crate::backlog::OpenReceipt;
 use crate::settings::AlgorithmKind;
 use crate::step::{Action, Demand, Goal, Step, Verdict, Verdicts, with_verdicts};
@@ -53,7 +54,7 @@ impl Dispatcher {
                     actual = Some(sender);
                 }
                 None if was_charged => {
-                    let in_doubt = if failure.was_sent { demand.cost } else { 0 };
+                    let in_doubt = if failure.may_be_applied { demand.cost } else { 0 };
                     self.keep(&step.key, |it| it.owe(&step.rule, demand.cost - in_doubt, in_doubt));
                 }
                 None => _ = self.take_back(step, demand, failure),
@@ -76,7 +77,7 @@ impl Dispatcher {
         failure: Unanswered,
     ) {
         let Action::Decide(demand) = step.action else { return };
-        let is_in_doubt = failure.was_sent && !self.take_back(step, demand, failure);
+        let is_in_doubt = failure.may_be_applied && !self.take_back(step, demand, failure);
         let receipt = OpenReceipt {
             rule: Arc::clone(&step.rule),
             estimate: demand.cost,
@@ -88,7 +89,7 @@ impl Dispatcher {
 
     /// Arranges to cancel a seat or a login that the store may have, if that can be done by its number.
     fn take_back(self: &Arc<Self>, step: &Step, demand: Demand, failure: Unanswered) -> bool {
-        let may_be_there = failure.was_sent && demand.goal == Goal::Reserve;
+        let may_be_there = failure.may_be_applied && demand.goal == Goal::Reserve;
         let cancel = Action::Settle { mark: demand.own_mark(), actual: 0 };
         may_be_there
             && step.rule.settings.knows_receipts_by_number()

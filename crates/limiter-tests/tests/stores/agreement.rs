@@ -26,7 +26,7 @@ fn random_plan(random: &mut Rng) -> Plan {
 }
 
 /// What a step gave: all but its time as text, and that time.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct Outcome(String, Duration);
 
 impl Outcome {
@@ -102,5 +102,14 @@ async fn random_programs_give_the_same_decisions_in_memory_and_in_redis() {
                 "seed {seed}: {got:?} in Redis, {story:?} in memory"
             );
         }
+    }
+}
+
+#[tokio::test]
+async fn random_programs_give_the_same_decisions_in_memory_and_in_a_file_to_the_nanosecond() {
+    let (memory, file) =
+        (Fleet::start(StoreKind::Memory).await, Fleet::start(StoreKind::Sqlite).await);
+    for seed in 0..150 {
+        assert_eq!(trace(&file, seed).await, trace(&memory, seed).await, "seed {seed}");
     }
 }

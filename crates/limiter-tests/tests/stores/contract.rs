@@ -79,4 +79,4 @@ macro_rules! suites {
     )*};
 }
 
-suites!(memory: StoreKind::Memory, redis: StoreKind::Redis);
+suites!(memory: StoreKind::Memory, sqlite: StoreKind::Sqlite, redis: StoreKind::Redis);

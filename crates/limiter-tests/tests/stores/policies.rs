@@ -14,8 +14,8 @@ fn policy(url: &str, more: &str) -> Policy {
 
 #[tokio::test]
 async fn one_value_switches_the_store_and_shadow_mode_is_the_same_in_each() {
-    let server = Server::start();
-    for url in ["memory", &server.url()] {
+    let (server, file) = (Server::start(), Fleet::start(StoreKind::Sqlite).await);
+    for url in ["memory", &file.url, &server.url()] {
         let api =
             policy(url, "quota = '1/hour'\nshadow = true").build::<str>("default").await.unwrap();
         api.apply(&policy(url, "quota = '1/hour'")).await.unwrap();

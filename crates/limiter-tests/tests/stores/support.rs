@@ -1,6 +1,7 @@
 pub(crate) use limiter_testkit::shorthand::*;
 use limiter_testservers::Server;
 use limiters::*;
+use tempfile::TempDir;
 
 pub(crate) fn plan(text: &str) -> Plan {
     text.parse().unwrap()
@@ -14,6 +15,7 @@ pub(crate) async fn remaining(key: &KeyLimit) -> Vec<u64> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum StoreKind {
     Memory,
+    Sqlite,
     Redis,
 }
 
@@ -21,15 +23,21 @@ pub(crate) enum StoreKind {
 pub(crate) struct Fleet {
     pub(crate) store: Store,
     pub(crate) clock: ManualClock,
+    pub(crate) url: String,
     pub(crate) server: Option<Server>,
+    _folder: TempDir,
 }
 
 impl Fleet {
     pub(crate) async fn start(kind: StoreKind) -> Self {
         let (server, clock) =
             (matches!(kind, StoreKind::Redis).then(Server::start), ManualClock::paused());
-        let url = server.as_ref().map_or("memory".into(), Server::url);
-        Self { store: open(&url, &clock).await, clock, server }
+        let folder = tempfile::tempdir().unwrap();
+        let url = match kind {
+            StoreKind::Sqlite => format!("sqlite:{}/limits.db", folder.path().display()),
+            _ => server.as_ref().map_or("memory".into(), Server::url),
+        };
+        Self { store: open(&url, &clock).await, clock, url, server, _folder: folder }
     }
 
     pub(crate) fn limiter(&self, name: &str, plan: impl Into<Plan>) -> PolicyLimiter<str> {
@@ -38,10 +46,7 @@ impl Fleet {
 
     /// The store as another process has it. Memory has only one process.
     pub(crate) async fn elsewhere(&self) -> Store {
-        match &self.server {
-            Some(server) => open(&server.url(), &self.clock).await,
-            None => self.store.clone(),
-        }
+        if self.url == "memory" { self.store.clone() } else { open(&self.url, &self.clock).await }
     }
 
     /// Lets spawned tasks go as far as they can without the clock. The store answers in order, so a
@@ -65,6 +70,7 @@ pub(crate) async fn open(url: &str, clock: &ManualClock) -> Store {
 macro_rules! in_every_store {
     ($($test:ident),* $(,)?) => {
         in_every_store!(@ memory, Memory, $($test)*);
+        in_every_store!(@ sqlite, Sqlite, $($test)*);
         in_every_store!(@ redis, Redis, $($test)*);
     };
     (@ $module:ident, $kind:ident, $($test:ident)*) => {

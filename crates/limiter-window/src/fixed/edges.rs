@@ -8,6 +8,11 @@ use crate::calendar::{Calendar, DAY};
 /// Closing times are readings of the wall clock if windows are aligned to one, so that they move
 /// when it is corrected. [`reading`](Self::reading) and [`time_of`](Self::time_of) convert.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(
+    feature = "serde",
+    serde(from = "(Nanos, super::StoredEdges)", into = "(Nanos, super::StoredEdges)")
+)]
 pub(super) struct Edges {
     pub(super) period: Nanos,
     pub(super) margin: Nanos,

@@ -5,11 +5,13 @@ use alloc::string::String;
 
 use limiter_core::Nanos;
 
-use super::{FixedWindow, FixedWindowState, Window};
+use super::{Edges, FixedWindow, FixedWindowState, Window};
+use crate::Weekday;
 use crate::calendar::{Calendar, Length};
 
 /// A fixed window's settings, but for its quota.
 #[derive(Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[doc(hidden)]
 pub struct StoredEdges {
     pub margin: Nanos,
@@ -19,10 +21,9 @@ pub struct StoredEdges {
     pub own_calendar: Option<String>,
 }
 
-impl FixedWindow {
-    #[doc(hidden)]
-    pub fn stored_edges(&self) -> StoredEdges {
-        let usual = Self::new(self.quota).aligned().edges.calendar;
+/// The period, and the rest.
+impl From<Edges> for (Nanos, StoredEdges) {
+    fn from(edges: Edges) -> Self {
         let describe = |Calendar { length, zone }| {
             let first_day = match length {
                 Length::Days(_) => 1,
@@ -31,11 +32,50 @@ impl FixedWindow {
             };
             format!("{} {first_day}", zone.and_then(|zone| zone.iana_name()).unwrap_or("UTC"))
         };
-        StoredEdges {
-            margin: self.edges.margin,
-            is_aligned: self.edges.is_aligned,
-            own_calendar: self.edges.calendar.filter(|&it| Some(it) != usual).map(describe),
-        }
+        let own_calendar = edges.calendar.filter(|&it| Some(it) != Calendar::usual(edges.period));
+        let Edges { margin, is_aligned, .. } = edges;
+        (edges.period, StoredEdges { margin, is_aligned, own_calendar: own_calendar.map(describe) })
+    }
+}
+
+/// A zone that this build does not have is taken for UTC. No caller here can have those settings, so they
+/// are only ever left, and an open window keeps its stored closing time.
+impl From<(Nanos, StoredEdges)> for Edges {
+    fn from(
+        (period, StoredEdges { margin, is_aligned, own_calendar }): (Nanos, StoredEdges),
+    ) -> Self {
+        let read = |text: String| {
+            let (_zone, day) = text.split_once(' ')?;
+            let length = match (Length::of(period)?, day.parse::<u8>().ok()?) {
+                (Length::Weeks { count, .. }, day @ 1..=7) => {
+                    Length::Weeks { count, first_day: Weekday::ALL[usize::from(day) - 1] }
+                }
+                (Length::Months { count, .. }, day @ 1..=31) => {
+                    Length::Months { count, first_day: day as i8 }
+                }
+                (length, _) => length,
+            };
+            #[cfg(feature = "zones")]
+            let zone = crate::zone::find(_zone).ok().filter(|_| _zone != "UTC");
+            #[cfg(not(feature = "zones"))]
+            let zone = None;
+            Some(Calendar { length, zone })
+        };
+        let calendar =
+            own_calendar.and_then(read).or(Calendar::usual(period).filter(|_| is_aligned));
+        Self { margin, is_aligned, calendar, ..Self::new(period) }
+    }
+}
+
+impl FixedWindow {
+    #[doc(hidden)]
+    pub fn stored_edges(&self) -> StoredEdges {
+        <(Nanos, StoredEdges)>::from(self.edges).1
+    }
+
+    #[doc(hidden)]
+    pub fn with_stored_edges(self, edges: StoredEdges) -> Self {
+        Self { edges: (self.edges.period, edges).into(), ..self }
     }
 
     /// When the window that holds `time` closes, if it takes a calendar to say.

@@ -4,6 +4,7 @@ use super::edges::Edges;
 
 /// One window's count. With nothing used, it is closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Window {
     /// A [reading](Edges::reading).
     pub(super) closes_at: Nanos,

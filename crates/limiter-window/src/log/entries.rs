@@ -5,6 +5,9 @@ use alloc::collections::VecDeque;
 
 use limiter_core::Nanos;
 
+#[cfg(feature = "serde")]
+mod serialized;
+
 /// The entries that a new log has room for.
 const FEWEST_ENTRIES: usize = 4;
 
@@ -28,6 +31,7 @@ struct Entry {
 
 /// Earlier settings with a longer period. What they would count is kept, in case they return.
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 struct LongerQuota {
     permits: u64,
     span: Nanos,

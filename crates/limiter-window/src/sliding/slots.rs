@@ -8,6 +8,8 @@ pub(super) const DEFAULT_SLOTS: usize = 10;
 
 /// How time is cut into slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(from = "(u64, Nanos)", into = "(u64, Nanos)"))]
 pub(super) struct Slots {
     /// The rate at which slots go by.
     pace: Rate,
@@ -15,6 +17,7 @@ pub(super) struct Slots {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Counts {
     /// The latest slot that holds anything.
     newest: u64,
@@ -158,5 +161,18 @@ impl Slots {
             self.charge(&mut refiled, slot_end.min(last_charge), count);
         }
         refiled
+    }
+}
+
+/// The number of slots, and the time that they span.
+impl From<Slots> for (u64, Nanos) {
+    fn from(slots: Slots) -> Self {
+        (slots.count as u64, slots.start_of(slots.count as u64))
+    }
+}
+
+impl From<(u64, Nanos)> for Slots {
+    fn from((count, span): (u64, Nanos)) -> Self {
+        Self::new(count, span)
     }
 }
