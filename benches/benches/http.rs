@@ -1,4 +1,4 @@
-//! The time that a layer adds to a request, beside tower_governor.
+//! The time that a layer adds to a request, beside tower_governor and actix-governor.
 //!
 //! Each figure is the time through the layer less that of the same request to the bare service.
 
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::extract::ConnectInfo;
+use axum::http::response::Builder;
 use axum::http::{Request, Response};
 use futures::FutureExt;
 use limiter_benches::inputs::{self, round_robin};
@@ -73,6 +74,44 @@ fn main() {
             added(app, RateLimitLayer::new(move |_| Rule::by_address(&limit)).layer(app)),
         );
     });
+    bench.case("HTTP layer: two stacked, IETF headers", |case| {
+        case.figure("ours", None, added(app, ours().layer(ours().layer(app))));
+    });
+    let store = || Store::open("memory", OnOutage::Deny).blocking().unwrap();
+    let roomy = |text: &str| text.replace('N', "1000000").parse::<Plan>().unwrap();
+    bench.case("HTTP layer: an async rule with two limits and a seat, in memory", |case| {
+        let store = store();
+        let (api, seats) = (
+            store.limiter::<IpAddr>("api", roomy("N/hour, N/day")).unwrap(),
+            store.in_flight("seats", 9).unwrap(),
+        );
+        let layer = RateLimitLayer::new_async(move |request| {
+            let client = ClientAddress::of(&request.extensions).unwrap().0;
+            std::future::ready(Rule::claim(
+                api.key(&client).claim(1).and(seats.key(&client).claim(1)),
+            ))
+        });
+        case.figure("ours", None, added(app, layer.layer(app)));
+    });
+    bench.case("HTTP client: PaceLayer on a Limiter", |case| {
+        let limiter =
+            Limiter::new(TokenBucket::new("1000000/s".parse().unwrap()).burst(1 << 40).unwrap());
+        case.figure("ours", None, added(app, PaceLayer::new(limiter).layer(app)));
+    });
+    bench.case("HTTP client: PaceLayer on a memory store, with OpenAI's headers", |case| {
+        let upstream = service_fn(|_: Request<Body>| {
+            let headers = [("limit", "1000000"), ("remaining", "999999"), ("reset", "6m0s")];
+            let add = |response: Builder, (name, value)| {
+                response.header(format!("x-ratelimit-{name}-requests"), value)
+            };
+            std::future::ready(
+                headers.into_iter().fold(Response::builder(), add).body(Body::empty()),
+            )
+        });
+        let key = store().limiter::<str>("api", roomy("N/hour")).unwrap().key("llm");
+        case.figure("ours", None, added(upstream, PaceLayer::new(key).layer(upstream)));
+    });
+    actix_web::rt::System::new().block_on(on_actix(&mut bench, bucket, quota));
     bench.case("Policy: in memory, 1,000 keys", |case| {
         let policy: Policy =
             serde_json::from_str(r#"{"quota": "1/100s", "burst": 100000000}"#).unwrap();
@@ -85,12 +124,61 @@ fn main() {
     });
 }
 
-/// The median over many short rounds, each of which times both services on 1,000 addresses.
+async fn on_actix(bench: &mut Bench, bucket: TokenBucket, quota: governor::Quota) {
+    use actix_web::dev::Service;
+    use actix_web::test::{TestRequest, init_service};
+    use actix_web::{App, HttpResponse, web};
+
+    macro_rules! routine {
+        ($app:expr) => {{
+            let service = init_service($app.default_service(web::to(HttpResponse::Ok))).await;
+            move |clients: &[IpAddr]| {
+                let request = |&client| {
+                    TestRequest::default().peer_addr(SocketAddr::new(client, 40_000)).to_request()
+                };
+                let (requests, start) =
+                    (Vec::from_iter(clients.iter().map(request)), Instant::now());
+                requests
+                    .into_iter()
+                    .for_each(|it| assert!(black_box(&service.call(it).now_or_never()).is_some()));
+                start.elapsed()
+            }
+        }};
+    }
+    let ours =
+        |style| actix::RateLimit::per_address_with(Keyed::<IpKey, _>::new(bucket)).headers(style);
+    let mut theirs = actix_governor::GovernorConfigBuilder::default();
+    theirs.period(quota.replenish_interval()).burst_size(quota.burst_size().get());
+    let bare = routine!(App::new());
+
+    let silent = routine!(App::new().wrap(ours(HeaderStyle::Silent)));
+    let peer = routine!(App::new().wrap(actix_governor::Governor::new(&theirs.finish().unwrap())));
+    bench.case("actix-web: no headers", |case| {
+        case.figure("ours", None, median_difference(&bare, silent));
+        case.figure("actix-governor", 2.0, median_difference(&bare, peer));
+    });
+    let telling = routine!(App::new().wrap(ours(HeaderStyle::XRateLimit)));
+    let peer = routine!(
+        App::new().wrap(actix_governor::Governor::new(&theirs.use_headers().finish().unwrap()))
+    );
+    bench.case("actix-web: X-RateLimit headers, three to its two", |case| {
+        case.figure("ours", None, median_difference(&bare, telling));
+        case.figure("actix-governor", 2.0, median_difference(&bare, peer));
+    });
+}
+
 fn added(mut bare: impl Service<Request<Body>>, mut layered: impl Service<Request<Body>>) -> f64 {
+    median_difference(|clients| serve(&mut bare, clients), |clients| serve(&mut layered, clients))
+}
+
+/// The median over many short rounds, each of which times both services on 1,000 addresses.
+fn median_difference(
+    mut bare: impl FnMut(&[IpAddr]) -> Duration,
+    mut layered: impl FnMut(&[IpAddr]) -> Duration,
+) -> f64 {
     let clients = inputs::addresses(1_000);
-    let mut rounds: Vec<_> = (0..301)
-        .map(|_| serve(&mut layered, &clients).saturating_sub(serve(&mut bare, &clients)))
-        .collect();
+    let mut rounds: Vec<_> =
+        (0..301).map(|_| layered(&clients).saturating_sub(bare(&clients))).collect();
     rounds.sort();
     rounds[rounds.len() / 2].as_nanos() as f64 / clients.len() as f64
 }

@@ -58,7 +58,8 @@ fn setup(shell: &Shell) -> anyhow::Result<String> {
         let id = cmd!(shell, "cargo pkgid {peer}").read()?;
         Ok(format!("{peer} {}", id.rsplit('@').next().unwrap_or_default()))
     };
-    let peers = ["governor", "ratelimit", "leaky-bucket", "tower_governor"].map(version);
+    let peers =
+        ["governor", "ratelimit", "leaky-bucket", "tower_governor", "actix-governor"].map(version);
     Ok(format!(
         "Measured on {} cores of {} ({}), with {}. Peers: {}.",
         std::thread::available_parallelism()?,

@@ -10,6 +10,7 @@ pub(crate) fn run(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo clippy --manifest-path xtask/no-std/Cargo.toml --target-dir target/no-std -- -D warnings").run()?;
     light_by_default(shell)?;
     no_tls_provider(shell)?;
+    no_other_framework(shell)?;
     // Not verified: cargo would build against copies that it has cached under the same version.
     cmd!(shell, "cargo package --workspace --allow-dirty --no-verify --quiet").run()?;
     Ok(())
@@ -69,5 +70,20 @@ fn no_tls_provider(shell: &Shell) -> anyhow::Result<()> {
     let provider =
         tree.lines().find(|line| line.starts_with("ring ") || line.starts_with("aws-lc"));
     ensure!(provider.is_none(), "the `redis` feature brings in {provider:?}");
+    Ok(())
+}
+
+fn no_other_framework(shell: &Shell) -> anyhow::Result<()> {
+    for (feature, others) in
+        [("actix", "axum"), ("tower", "actix"), ("reqwest", "axum"), ("http", "tokio")]
+    {
+        let tree = cmd!(
+            shell,
+            "cargo tree --package limiters --features {feature} --edges normal --prefix none"
+        )
+        .read()?;
+        let other = tree.lines().find(|line| line.starts_with(others));
+        ensure!(other.is_none(), "the `{feature}` feature brings in {other:?}");
+    }
     Ok(())
 }

@@ -28,6 +28,13 @@ pub(crate) fn run(shell: &Shell) -> anyhow::Result<()> {
             ),
         ),
         (
+            "An LLM client in two processes",
+            cmd!(
+                shell,
+                "cargo run --quiet --release --example llm_client --features reqwest,sqlite"
+            ),
+        ),
+        (
             "Redis",
             cmd!(
                 shell,
@@ -48,7 +55,7 @@ pub(crate) fn run(shell: &Shell) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Shows the suite's lines as they come, and returns its counts. Dying without any is a failure.
+/// Shows the suite's lines as they come, and returns its counts. One that gives none counts as one, by its status.
 fn run_suite(mut command: Command) -> anyhow::Result<(u32, u32)> {
     let mut child = command.stdout(Stdio::piped()).spawn()?;
     let mut counts = None;
@@ -61,6 +68,7 @@ fn run_suite(mut command: Command) -> anyhow::Result<(u32, u32)> {
         }
         println!("  {line}");
     }
-    let (passed, failed) = counts.unwrap_or((0, 1));
-    Ok((passed, failed.max((!child.wait()?.success()).into())))
+    let is_success = child.wait()?.success();
+    let (passed, failed) = counts.unwrap_or((is_success.into(), 0));
+    Ok((passed, failed.max((!is_success).into())))
 }

@@ -112,6 +112,11 @@ impl Bucket {
         state.drained_at = state.drained_at.saturating_add(self.rate.permit_ticks(cost));
     }
 
+    pub(crate) fn next_permit_after(&self, allowed: &Allowed) -> Nanos {
+        let later_permits = self.size.saturating_sub(allowed.remaining()).saturating_sub(1);
+        Nanos::from(allowed.reset_after()) - self.rate.time(self.rate.permit_ticks(later_permits))
+    }
+
     /// Brings the extra up to `now`. The level is at its lowest just before it rises, so this comes
     /// before every change to it.
     #[inline]
@@ -233,6 +238,10 @@ macro_rules! shared_bucket_methods {
         #[inline]
         fn charge(&self, state: &mut Self::State, now: Nanos, cost: u64) {
             self.bucket.charge(state, now, cost);
+        }
+
+        fn next_permit_after(&self, allowed: &limiter_core::Allowed) -> Option<Nanos> {
+            Some(self.bucket.next_permit_after(allowed))
         }
 
         #[inline]

@@ -1,7 +1,7 @@
 use core::fmt::Debug;
 
 use crate::clock::WallClock;
-use crate::{Decision, Nanos, Quota};
+use crate::{Allowed, Decision, Nanos, Quota};
 
 /// A rate-limiting rule: a pure step over settings (`self`), state, time and cost.
 ///
@@ -45,6 +45,11 @@ pub trait Algorithm: Clone + Debug + PartialEq + Send + Sync + 'static {
 
     /// Records a cost above 0, whether it fits or not: a settlement may run into debt.
     fn charge(&self, state: &mut Self::State, now: Nanos, cost: u64);
+
+    /// How long after the admission `allowed` one more permit is there, if that alone can tell.
+    fn next_permit_after(&self, _allowed: &Allowed) -> Option<Nanos> {
+        None
+    }
 
     /// The instant from which `state` decides as a fresh one does.
     fn idle_at(&self, state: &Self::State) -> Nanos;

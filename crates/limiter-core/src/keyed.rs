@@ -257,6 +257,10 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
         self.len() == 0
     }
 
+    pub(crate) fn context(&self) -> &crate::context::Context {
+        &self.table.context
+    }
+
     /// The table's name and shadow mode.
     pub fn monitor(&self) -> &Monitor {
         &self.table.context.monitor

@@ -94,7 +94,7 @@ pub mod backend {
     #[cfg(feature = "std")]
     pub use crate::keyed::{ScanCursor, StateTable, TableState};
     #[cfg(feature = "std")]
-    pub use crate::limit::Settle;
+    pub use crate::limit::{Explained, LimitRole, LimitStatus, Settle, Statuses};
     pub use crate::monitor::HasWaiters;
     pub use crate::rate::{Rate, Ticks};
     pub use crate::rules::{behind_waiters, decide, retry_time, worst_refusal};

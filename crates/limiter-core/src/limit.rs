@@ -3,13 +3,17 @@
 use std::borrow::Borrow;
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::claim::Wait;
+use crate::clock::SteadyClock;
 use crate::{
     Algorithm, Allowed, Decision, Denied, Key, KeyRef, Keyed, Limiter, Monitor, Quota, Receipt,
 };
+
+mod status;
+
+pub use status::{LimitRole, LimitStatus, Statuses};
 
 /// A limit for keys of type `Q`, in memory or in another store. Middleware is written against this.
 ///
@@ -28,13 +32,18 @@ pub trait Limit<Q: ?Sized>: Send + Sync {
     /// The quota in force.
     fn quota(&self) -> Quota;
 
-    /// Whether [`quota`](Self::quota) describes the limit. A plan that is unlimited or zero has none.
-    fn has_quota(&self) -> bool {
-        true
-    }
-
     /// The limit's name and shadow mode.
     fn monitor(&self) -> &Monitor;
+
+    /// The limit's time.
+    fn clock(&self) -> SteadyClock {
+        SteadyClock::of(&crate::Options::new())
+    }
+
+    /// Describes the limit after `decision`, which it has just made on the spot.
+    fn status(&self, _key: &Q, _decision: Decision) -> Option<LimitStatus> {
+        None
+    }
 
     /// Takes one of `key`'s permits, if this store can answer on the spot. That is the usual request,
     /// and this spares it the future. With `None`, nothing has been done.
@@ -67,13 +76,15 @@ impl Ask {
 
 /// A store's receipt, with its type hidden.
 pub trait Settle: Send + Sync {
-    /// Replaces the estimate with the true cost, without waiting for the store.
-    fn settle(self: Box<Self>, actual: u64);
+    /// Replaces each estimate with its true cost, without waiting for the store. One cost is that of all.
+    fn settle(self: Box<Self>, actual: &[u64]);
 }
 
 impl Settle for Receipt {
-    fn settle(self: Box<Self>, actual: u64) {
-        Receipt::<1>::settle(*self, actual);
+    fn settle(self: Box<Self>, actual: &[u64]) {
+        if let [actual] = *actual {
+            Receipt::<1>::settle(*self, actual);
+        }
     }
 }
 
@@ -96,6 +107,11 @@ impl Admission {
 
     /// Replaces the cost with the true one, if it was [asked](Ask::is_estimate) as an estimate.
     pub fn settle(self, actual: u64) {
+        self.settle_each(&[actual]);
+    }
+
+    /// [`settle`](Self::settle), with a cost for each part of a claim.
+    pub fn settle_each(self, actual: &[u64]) {
         if let Some(receipt) = self.receipt {
             receipt.settle(actual);
         }
@@ -126,10 +142,12 @@ impl fmt::Debug for Admission {
 #[must_use = "the request may not have been decided yet"]
 pub struct Answer(Progress);
 
+/// A result, and the status of each limit if that is not left to [`Limit::status`].
+pub type Explained = (Result<Admission, Denied>, Statuses);
+
 enum Progress {
     Decided(Option<Result<Admission, Denied>>),
-    Queued(Box<Wait>),
-    Remote(Pin<Box<dyn Future<Output = Result<Admission, Denied>> + Send>>),
+    Pending(Pin<Box<dyn Future<Output = Explained> + Send>>),
 }
 
 impl Answer {
@@ -139,11 +157,19 @@ impl Answer {
         Self(Progress::Decided(Some(result)))
     }
 
-    /// An answer that another store will give.
-    pub fn remote(
-        result: impl Future<Output = Result<Admission, Denied>> + Send + 'static,
-    ) -> Self {
-        Self(Progress::Remote(Box::pin(result)))
+    /// An answer that has to be waited for, in a queue or from another store.
+    pub fn pending(answer: impl Future<Output = Explained> + Send + 'static) -> Self {
+        Self(Progress::Pending(Box::pin(answer)))
+    }
+
+    /// Waits for the result, and the statuses that come with one that was not known at once.
+    pub fn poll_explained(&mut self, cx: &mut Context<'_>) -> Poll<Explained> {
+        match &mut self.0 {
+            Progress::Decided(result) => {
+                Poll::Ready((result.take().expect("polled after completion"), Statuses::new()))
+            }
+            Progress::Pending(answer) => answer.as_mut().poll(cx),
+        }
     }
 
     /// The result if it is already known, or else the future back.
@@ -165,16 +191,7 @@ impl Future for Answer {
     type Output = Result<Admission, Denied>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match &mut self.0 {
-            Progress::Decided(result) => {
-                Poll::Ready(result.take().expect("polled after completion"))
-            }
-            Progress::Queued(wait) => {
-                let (allowed, receipt) = ready!(Pin::new(wait).poll(cx))?;
-                Poll::Ready(Ok(receipt.map_or(allowed.into(), Admission::from)))
-            }
-            Progress::Remote(result) => result.as_mut().poll(cx),
-        }
+        self.poll_explained(cx).map(|(result, _)| result)
     }
 }
 
@@ -194,6 +211,17 @@ impl<Q: ?Sized, A: Algorithm> Limit<Q> for Limiter<A> {
         self.monitor()
     }
 
+    fn clock(&self) -> SteadyClock {
+        self.context().clock.clone()
+    }
+
+    fn status(&self, _key: &Q, decision: Decision) -> Option<LimitStatus> {
+        Some(
+            LimitStatus::new(self.monitor(), &self.algorithm(), decision)
+                .sharpened(|| self.peek(1)),
+        )
+    }
+
     fn ask(&self, _key: &Q, ask: Ask) -> Answer {
         if ask.wait.is_some()
             && !ask.is_estimate
@@ -202,9 +230,19 @@ impl<Q: ?Sized, A: Algorithm> Limit<Q> for Limiter<A> {
             return Answer::decided(Ok(allowed));
         }
         match ask.wait {
-            Some(wait) => Answer(Progress::Queued(Box::new(
-                self.claim(ask.cost).timeout(wait).into_wait(ask.is_estimate),
-            ))),
+            Some(wait) => {
+                let (limiter, wait) =
+                    (self.clone(), self.claim(ask.cost).timeout(wait).into_wait(ask.is_estimate));
+                Answer::pending(async move {
+                    let result = wait.await;
+                    let decision =
+                        result.as_ref().map(|(allowed, _)| *allowed).map_err(|denied| *denied);
+                    let admit = |(allowed, receipt): (Allowed, Option<Receipt>)| {
+                        receipt.map_or(allowed.into(), Admission::from)
+                    };
+                    (result.map(admit), limiter.status(&(), decision).into_iter().collect())
+                })
+            }
             None if ask.is_estimate => {
                 Answer::ready(self.claim(ask.cost).try_reserve().map(Admission::from))
             }
@@ -221,6 +259,18 @@ impl<K: Key + Borrow<Q>, Q: KeyRef<K> + ?Sized, A: Algorithm> Limit<Q> for Keyed
 
     fn monitor(&self) -> &Monitor {
         self.monitor()
+    }
+
+    fn clock(&self) -> SteadyClock {
+        self.context().clock.clone()
+    }
+
+    #[inline]
+    fn status(&self, key: &Q, decision: Decision) -> Option<LimitStatus> {
+        Some(
+            LimitStatus::new(self.monitor(), &self.algorithm(), decision)
+                .sharpened(|| self.peek(key, 1)),
+        )
     }
 
     fn try_acquire_now(&self, key: &Q) -> Option<Decision> {

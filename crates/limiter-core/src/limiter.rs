@@ -173,6 +173,11 @@ impl<A: Algorithm> Limiter<A> {
         self.cell.with_slot(|slot| slot.meter.rule.clone())
     }
 
+    #[cfg(feature = "std")]
+    pub(crate) fn context(&self) -> &Context {
+        &self.cell.context
+    }
+
     /// The limiter's name and shadow mode.
     pub fn monitor(&self) -> &Monitor {
         &self.cell.context.monitor

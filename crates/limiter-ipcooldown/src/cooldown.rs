@@ -107,21 +107,21 @@ impl IpCooldown {
     /// Admits `address` if its cooldown is over, and starts a new one.
     #[inline]
     pub fn try_visit(&self, address: IpAddr) -> Decision {
-        let group = self.prefixes.group(address);
+        let group = self.prefixes.group(address).address();
         self.listed(address)
             .unwrap_or_else(|| on_table!(self, |table| table.try_acquire(&key(table, group))))
     }
 
     /// What [`try_visit`](Self::try_visit) would answer, without starting a cooldown.
     pub fn peek(&self, address: IpAddr) -> Decision {
-        let group = self.prefixes.group(address);
+        let group = self.prefixes.group(address).address();
         self.listed(address)
             .unwrap_or_else(|| on_table!(self, |table| table.peek(&key(table, group), 1)))
     }
 
     /// Ends `address`'s cooldown.
     pub fn reset(&self, address: IpAddr) {
-        on_table!(self, |table| table.reset(&key(table, self.prefixes.group(address))));
+        on_table!(self, |table| table.reset(&key(table, self.prefixes.group(address).address())));
     }
 
     /// How many visitors the table holds. An expired one counts until it is swept.

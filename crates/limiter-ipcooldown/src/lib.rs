@@ -18,4 +18,4 @@ pub use cooldown::IpCooldown;
 pub use limiter_core::*;
 pub use lockout::{Lockout, LoginAttempt};
 pub use networks::{IpFilter, Networks};
-pub use prefixes::Prefixes;
+pub use prefixes::{AddressGroup, Prefixes};

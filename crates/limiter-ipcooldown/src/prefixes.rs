@@ -1,7 +1,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use limiter_core::ConfigError;
 use limiter_core::backend::client_address;
+use limiter_core::{ConfigError, IpKey};
 
 /// How many leading bits make addresses one client. The default is /32 and /64.
 ///
@@ -34,13 +34,13 @@ impl Prefixes {
         })
     }
 
-    /// The first address of `address`'s group.
+    /// The group that `address` is in.
     #[inline]
-    pub fn group(self, address: IpAddr) -> IpAddr {
-        match client_address(address) {
+    pub fn group(self, address: IpAddr) -> AddressGroup {
+        AddressGroup(match client_address(address) {
             IpAddr::V4(v4) => (v4 & self.v4_mask).into(),
             IpAddr::V6(v6) => (v6 & self.v6_mask).into(),
-        }
+        })
     }
 
     /// Whether every group has an `IpKey` of its own.
@@ -52,5 +52,26 @@ impl Prefixes {
 impl Default for Prefixes {
     fn default() -> Self {
         Self { v4_mask: Ipv4Addr::BROADCAST, v6_mask: Ipv6Addr::from_bits(u128::MAX << 64) }
+    }
+}
+
+/// The addresses that count as one client under some [`Prefixes`]. It is no plain address, so that a key
+/// made from it does not group it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AddressGroup(IpAddr);
+
+impl AddressGroup {
+    /// Its first address.
+    #[inline]
+    pub fn address(self) -> IpAddr {
+        self.0
+    }
+}
+
+/// An `IpKey` has room for a /64, and no longer prefix.
+impl From<AddressGroup> for IpKey {
+    #[inline]
+    fn from(group: AddressGroup) -> Self {
+        group.0.into()
     }
 }

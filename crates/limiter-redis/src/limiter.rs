@@ -148,6 +148,10 @@ impl<Q: RedisKey + ?Sized, A: RedisAlgorithm> Limit<Q> for RedisLimiter<A> {
         self.limiter.monitor()
     }
 
+    fn clock(&self) -> limiter_core::backend::SteadyClock {
+        self.limiter.clock()
+    }
+
     fn ask(&self, key: &Q, ask: Ask) -> Answer {
         const {
             assert!(

@@ -9,6 +9,7 @@ use crate::lines::Lines;
 use crate::step::Goal;
 use crate::subject::Subject;
 
+mod answer;
 mod attempt;
 mod mailbox;
 mod outcome;
@@ -75,6 +76,8 @@ pub struct StoreClaim {
     timeout: Nanos,
     jitter: Nanos,
     priority: Option<i32>,
+    /// Whether each limit's own decision is wanted.
+    is_explained: bool,
 }
 
 impl StoreClaim {
@@ -87,6 +90,7 @@ impl StoreClaim {
         self.parts.extend(other.parts);
         Self {
             parts: self.parts,
+            is_explained: false,
             timeout: self.timeout.min(other.timeout),
             jitter: self.jitter.max(other.jitter),
             priority: self.priority.max(other.priority),
@@ -120,6 +124,11 @@ impl StoreClaim {
         together::alone(Attempt::new(self, Goal::Take)).await.report()
     }
 
+    /// [`try_acquire`](Self::try_acquire) for the engine's own use, which metrics do not count.
+    pub(crate) async fn take_uncounted(&self) -> Decision {
+        together::alone(Attempt::new(self, Goal::Take)).await.decision()
+    }
+
     /// Waits until every limit has given its permits, in order among this process's waiters.
     ///
     /// Dropping the future costs nothing. If that is during the round trip that grants it, the permits go
@@ -147,6 +156,7 @@ impl FromIterator<Self> for StoreClaim {
             timeout: Nanos::NEVER,
             jitter: Nanos::ZERO,
             priority: None,
+            is_explained: false,
         };
         claims.into_iter().fold(nothing, Self::and)
     }

@@ -97,7 +97,7 @@ impl StoreCooldown {
 
     /// Ends `address`'s cooldown.
     pub fn reset(&self, address: IpAddr) -> Confirmation {
-        self.visits.reset(&self.rule.load().prefixes.group(address))
+        self.visits.reset(&self.rule.load().prefixes.group(address).address())
     }
 
     /// The settings now in force.
@@ -127,6 +127,6 @@ impl StoreCooldown {
     /// Whom `address` counts as, or else the decision of the list that it is on.
     fn visitor(&self, address: IpAddr) -> Result<IpAddr, Decision> {
         let rule = self.rule.load();
-        rule.filter.decide(address).map_or_else(|| Ok(rule.prefixes.group(address)), Err)
+        rule.filter.decide(address).map_or_else(|| Ok(rule.prefixes.group(address).address()), Err)
     }
 }

@@ -1,9 +1,10 @@
 use std::fmt;
 use std::time::Duration;
 
+use limiter_core::backend::{LimitStatus, SteadyClock};
 use limiter_core::{Admission, Answer, Ask, Decision, Limit, Monitor, Nanos, Quota};
 
-use crate::step::{Action, Demand, Goal, Job};
+use crate::step::{Action, Goal, Job};
 use crate::subject::Subject;
 use crate::{Confirmation, LimitUsage, Plan, StoreClaim, StoreError, Usage};
 
@@ -66,9 +67,7 @@ impl KeyLimit {
     pub async fn usage(&self) -> Result<Usage, StoreError> {
         let (plan, engine) = (self.0.plan(), &self.0.limiter.engine);
         engine.check(&plan)?;
-        let look = Action::Decide(Demand::new(Goal::Peek, 0));
-        let job: Job = plan.rules().iter().map(|rule| self.0.step(rule, look)).collect();
-        let verdicts = engine.dispatcher.decide(&job).outcome().await?.verdicts;
+        let verdicts = self.0.look(&plan, 0).await?;
         let limits = plan.quotas().zip(verdicts.iter().flat_map(|verdict| verdict.decision));
         let limits = limits.map(|(quota, now)| LimitUsage {
             quota,
@@ -110,24 +109,16 @@ impl KeyLimit {
 
     /// [`Limit::ask`], for this key.
     pub fn into_answer(self, ask: Ask) -> Answer {
-        if ask == Ask::new(ask.cost) {
-            return match self.0.take_in_memory(ask.cost) {
-                Some(decision) => {
-                    Answer::ready(self.0.limiter.report(&self.0.key, decision).map(Admission::from))
-                }
-                None => {
-                    Answer::remote(async move { Ok(self.try_acquire_n(ask.cost).await?.into()) })
-                }
-            };
-        }
-        Answer::remote(async move {
-            let claim = self.claim(ask.cost);
-            let receipt = match ask.wait {
-                None => claim.try_reserve().await?,
-                Some(wait) if ask.is_estimate => claim.timeout(wait).reserve().await?,
-                Some(wait) => return Ok(claim.timeout(wait).acquire().await?.into()),
-            };
-            Ok(Admission::with_receipt(receipt.allowed(), receipt))
+        let only_rule = self.0.plan().only_rule().cloned();
+        let Some(rule) = only_rule.filter(|_| ask == Ask::new(ask.cost)) else {
+            let claim = self.claim(ask.cost).timeout(ask.wait.unwrap_or(Duration::MAX));
+            return claim.into_answer(ask.wait.is_some(), ask.is_estimate);
+        };
+        Answer::pending(async move {
+            let decision = self.try_acquire_n(ask.cost).await;
+            let status =
+                LimitStatus::new(&self.0.limiter.context.monitor, &rule.settings, decision);
+            (decision.map(Admission::from), self.0.sharpen([status].into()).await)
         })
     }
 }
@@ -138,8 +129,8 @@ impl<Q: ?Sized> Limit<Q> for KeyLimit {
         self.0.plan().first_quota()
     }
 
-    fn has_quota(&self) -> bool {
-        self.0.plan().is_limited()
+    fn clock(&self) -> SteadyClock {
+        self.0.limiter.context.clock.clone()
     }
 
     fn monitor(&self) -> &Monitor {

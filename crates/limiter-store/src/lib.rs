@@ -32,6 +32,7 @@ mod memory;
 mod most_refused;
 mod names;
 mod namespace;
+mod others_usage;
 mod outage;
 mod plan;
 mod receipt;

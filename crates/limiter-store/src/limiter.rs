@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use limiter_core::backend::HasWaiters;
+use limiter_core::backend::{HasWaiters, LimitStatus, SteadyClock};
 use limiter_core::{ConfigError, Decision, Monitor};
 
 use crate::key::KeyBytes;
@@ -42,6 +42,19 @@ impl StoreLimiter {
         let key = self.0.engine.is_memory.then(|| KeyBytes::of(key))?;
         let decision = self.0.take_in_memory(&key, &self.0.plan.load(), 1)?;
         Some(self.0.report(&key, decision))
+    }
+
+    /// Describes the limit after a decision of [`try_acquire_now`](Self::try_acquire_now).
+    pub fn status<Q: StoreKey + ?Sized>(&self, key: &Q, decision: Decision) -> Option<LimitStatus> {
+        let status =
+            LimitStatus::new(self.monitor(), &self.0.plan.load().only_rule()?.settings, decision);
+        // That was in memory, so this does not wait.
+        Some(status.sharpened(|| pollster::block_on(self.peek(key, 1))))
+    }
+
+    /// The limiter's time.
+    pub fn clock(&self) -> SteadyClock {
+        self.0.context.clock.clone()
     }
 
     /// What [`try_acquire_n`](Self::try_acquire_n) would answer. It writes nothing.

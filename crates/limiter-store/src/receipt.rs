@@ -79,6 +79,11 @@ impl StoreReceipt {
         self.close(|index| actual[index])
     }
 
+    /// A receipt for each part of the claim, in order, to end at different times.
+    pub fn into_parts(self) -> impl Iterator<Item = Self> {
+        self.holds.into_iter().map(move |hold| Self::new(vec![hold], self.allowed))
+    }
+
     /// Gives everything back, because the work was not done.
     pub fn cancel(self) -> Confirmation {
         self.close(|_| 0)
@@ -92,8 +97,11 @@ impl StoreReceipt {
 }
 
 impl Settle for StoreReceipt {
-    fn settle(self: Box<Self>, actual: u64) {
-        drop(self.close(|_| actual));
+    fn settle(self: Box<Self>, actual: &[u64]) {
+        drop(match *actual {
+            [all] => self.close(|_| all),
+            _ => Self::settle(*self, actual),
+        });
     }
 }
 

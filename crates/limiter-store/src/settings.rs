@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use limiter_bucket::{LeakyBucket, TokenBucket};
 use limiter_core::backend::{Rate, WallClock};
-use limiter_core::{Algorithm, Charge, Decision, Nanos, Quota};
+use limiter_core::{Algorithm, Allowed, Charge, Decision, Nanos, Quota};
 use limiter_ipcooldown::BanRule;
 use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
 
@@ -96,6 +96,10 @@ macro_rules! algorithms {
             #[inline]
             fn charge(&self, state: &mut State, now: Nanos, cost: u64) {
                 with_both!($($kind),*; self, state, |it, state| it.charge(state, now, cost))
+            }
+
+            fn next_permit_after(&self, allowed: &Allowed) -> Option<Nanos> {
+                match self { $(Self::$kind(it) => it.next_permit_after(allowed)),* }
             }
 
             fn idle_at(&self, state: &State) -> Nanos {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::Poll;
 
 use arc_swap::ArcSwap;
-use limiter_core::backend::{Context, HasWaiters, MAX_LATENESS, behind_waiters};
+use limiter_core::backend::{Context, HasWaiters, MAX_LATENESS, Statuses, behind_waiters};
 use limiter_core::{Algorithm, Decision, Denied, Nanos, Options, Reason};
 
 use crate::backend::Unanswered;
@@ -18,7 +18,7 @@ use crate::lines::Rank;
 use crate::most_refused::MostRefused;
 use crate::namespace::{Namespace, StoredKey};
 use crate::settings::{AlgorithmKind, Rule, Settings};
-use crate::step::{Action, Demand, Goal, Job, Start, Step};
+use crate::step::{Action, Demand, Goal, Job, Start, Step, Verdicts};
 use crate::turns::{Turn, TurnKind};
 use crate::{Confirmation, OnOutage, Plan, memory, outage};
 
@@ -224,6 +224,28 @@ impl Subject {
             }
         };
         head.map_or(alone, |head| behind_waiters(alone, cost, head.due - context.clock.now()))
+    }
+
+    /// The verdict of each limit of `plan` on a peek for `cost`, whoever is waiting.
+    pub(crate) async fn look(&self, plan: &Plan, cost: u64) -> Result<Verdicts, Unanswered> {
+        let look = Action::Decide(Demand::new(Goal::Peek, cost));
+        let job: Job = plan.rules().iter().map(|rule| self.step(rule, look)).collect();
+        Ok(self.limiter.engine.dispatcher.decide(&job).outcome().await?.verdicts)
+    }
+
+    /// Looks at the key, if any of the statuses of its plan's limits needs that.
+    pub(crate) async fn sharpen(&self, statuses: Statuses) -> Statuses {
+        if !statuses.iter().any(|status| status.needs_peek) {
+            return statuses;
+        }
+        match Box::pin(self.look(&self.plan(), 1)).await {
+            Ok(looks) if looks.len() == statuses.len() => statuses
+                .into_iter()
+                .zip(looks)
+                .map(|(it, look)| it.sharpened(|| look.decision))
+                .collect(),
+            _ => statuses,
+        }
     }
 
     /// Decides a job on this key without the store.

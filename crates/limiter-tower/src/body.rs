@@ -1,8 +1,9 @@
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use limiter_http::adapter::BodyWatch;
 
 pin_project_lite::pin_project! {
     /// The body of the inner service's response, or the text of a refusal.
@@ -17,7 +18,7 @@ pin_project_lite::pin_project! {
     #[derive(Debug)]
     #[project = Projected]
     enum Source<B> {
-        Service { #[pin] body: B },
+        Service { #[pin] body: B, watch: Option<Box<BodyWatch>> },
         // Empty once it has been sent.
         Refusal { text: Bytes },
     }
@@ -25,8 +26,8 @@ pin_project_lite::pin_project! {
 
 impl<B> RateLimitBody<B> {
     #[inline]
-    pub(crate) fn served(body: B) -> Self {
-        Self { source: Source::Service { body } }
+    pub(crate) fn served(body: B, watch: Option<Box<BodyWatch>>) -> Self {
+        Self { source: Source::Service { body, watch } }
     }
 
     pub(crate) fn refused(text: Bytes) -> Self {
@@ -49,7 +50,20 @@ impl<B: Body<Data = Bytes>> Body for RateLimitBody<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         match self.project().source.project() {
-            Projected::Service { body } => body.poll_frame(cx),
+            Projected::Service { body, watch: None } => body.poll_frame(cx),
+            Projected::Service { mut body, watch } => {
+                let frame = ready!(body.as_mut().poll_frame(cx));
+                if let (Some(watch), Some(Ok(frame))) = (&mut *watch, &frame) {
+                    watch.note_sent(frame.data_ref().map_or(0, Bytes::len));
+                }
+                // A server need not poll a body that says it has ended.
+                match &frame {
+                    Some(Err(_)) => *watch = None,
+                    Some(Ok(frame)) if frame.is_data() && !body.is_end_stream() => {}
+                    _ => watch.take().into_iter().for_each(|watch| watch.note_complete()),
+                }
+                Poll::Ready(frame)
+            }
             Projected::Refusal { text } => {
                 Poll::Ready((!text.is_empty()).then(|| Ok(Frame::data(std::mem::take(text)))))
             }
@@ -58,14 +72,18 @@ impl<B: Body<Data = Bytes>> Body for RateLimitBody<B> {
 
     fn is_end_stream(&self) -> bool {
         match &self.source {
-            Source::Service { body } => body.is_end_stream(),
+            Source::Service { body, watch } => {
+                let has_ended = body.is_end_stream();
+                watch.iter().filter(|_| has_ended).for_each(|watch| watch.note_complete());
+                has_ended
+            }
             Source::Refusal { text } => text.is_empty(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.source {
-            Source::Service { body } => body.size_hint(),
+            Source::Service { body, .. } => body.size_hint(),
             Source::Refusal { text } => SizeHint::with_exact(text.len() as u64),
         }
     }

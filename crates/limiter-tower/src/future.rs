@@ -3,16 +3,16 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::{Request, Response};
-use limiter_core::{Admission, Answer};
+use http::{Request, Response, request};
+use limiter_http::adapter::{Outcome, Pass};
 use tower_service::Service;
 
-use crate::headers::Label;
-use crate::rule::Pricer;
-use crate::{RateLimit, RateLimitBody};
+use crate::RateLimitBody;
+
+pub(crate) type Decision = Pin<Box<dyn Future<Output = (Outcome, request::Parts)> + Send>>;
 
 pin_project_lite::pin_project! {
-    /// The response of a [`RateLimit`] service.
+    /// The response of a [`RateLimit`](crate::RateLimit) service.
     pub struct RateLimitFuture<S, In> where S: Service<Request<In>> {
         #[pin]
         stage: Stage<S, In, S::Future>,
@@ -23,73 +23,53 @@ pin_project_lite::pin_project! {
 pin_project_lite::pin_project! {
     #[project = Projected]
     enum Stage<S, In, F> {
-        Called { #[pin] response: F, stamp: Option<Stamp> },
-        Deciding { waiting: Option<Box<(Answer, Held<S, In>)>> },
+        Called { #[pin] response: F, pass: Pass },
+        Held { held: Box<Held<S, In>> },
         Refused { response: Option<Box<Response<Bytes>>> },
     }
 }
 
-/// A request that is waiting for its decision.
-pub(crate) struct Held<S, In> {
-    pub(crate) service: RateLimit<S>,
-    pub(crate) request: Request<In>,
-    pub(crate) label: Label,
-    pub(crate) pricer: Option<Pricer>,
-}
-
-/// What is left to do once an admitted request has its response.
-pub(crate) struct Stamp {
-    admission: Admission,
-    label: Label,
-    pricer: Option<Pricer>,
-}
-
-impl Stamp {
-    /// `None` if there is nothing.
-    #[inline]
-    pub(crate) fn new(admission: Admission, label: Label, pricer: Option<Pricer>) -> Option<Self> {
-        (pricer.is_some() || !matches!(label, Label::Silent)).then_some(Self {
-            admission,
-            label,
-            pricer,
-        })
-    }
-
-    fn apply(self, response: &mut http::response::Parts) {
-        let allowed = self.admission.allowed();
-        if let Some(price) = self.pricer {
-            self.admission.settle(price(response));
-        }
-        self.label.write(&mut response.headers, allowed.remaining(), allowed.reset_after());
-    }
-}
-
-impl<S: Service<Request<In>>, In> RateLimitFuture<S, In> {
-    #[inline]
-    pub(crate) fn called(response: S::Future, stamp: Option<Stamp>) -> Self {
-        Self { stage: Stage::Called { response, stamp } }
-    }
-
-    pub(crate) fn held(answer: Answer, held: Held<S, In>) -> Self {
-        Self { stage: Stage::Deciding { waiting: Some(Box::new((answer, held))) } }
-    }
-
-    pub(crate) fn refused(response: Response<Bytes>) -> Self {
-        Self { stage: Stage::Refused { response: Some(Box::new(response)) } }
-    }
-
-    #[inline(never)]
-    fn poll_decision(
-        waiting: &mut Option<Box<(Answer, Held<S, In>)>>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Self> {
-        let decision = ready!(Pin::new(&mut waiting.as_mut().expect(FINISHED).0).poll(cx));
-        let (_, Held { mut service, request, label, pricer }) = *waiting.take().expect(FINISHED);
-        Poll::Ready(service.conclude(request, decision, label, pricer))
-    }
+/// A request that waits for its decision, and only then for the service to be ready.
+struct Held<S, In> {
+    service: S,
+    body: Option<In>,
+    decision: Decision,
+    admitted: Option<(Pass, request::Parts)>,
 }
 
 const FINISHED: &str = "polled after completion";
+
+impl<S: Service<Request<In>>, In> RateLimitFuture<S, In> {
+    #[inline]
+    pub(crate) fn call(service: &mut S, mut request: Request<In>, pass: Pass) -> Self {
+        if let Some(meter) = pass.meter() {
+            request.extensions_mut().insert(meter);
+        }
+        Self { stage: Stage::Called { response: pass.watch(|| service.call(request)), pass } }
+    }
+
+    pub(crate) fn held(service: S, body: In, decision: Decision) -> Self {
+        let held = Box::new(Held { service, body: Some(body), decision, admitted: None });
+        Self { stage: Stage::Held { held } }
+    }
+
+    pub(crate) fn refused(response: Box<Response<Bytes>>) -> Self {
+        Self { stage: Stage::Refused { response: Some(response) } }
+    }
+
+    #[inline(never)]
+    fn poll_held(held: &mut Held<S, In>, cx: &mut Context<'_>) -> Poll<Result<Self, S::Error>> {
+        if held.admitted.is_none() {
+            match ready!(held.decision.as_mut().poll(cx)) {
+                (Ok(pass), head) => held.admitted = Some((pass, head)),
+                (Err(refusal), _) => return Poll::Ready(Ok(Self::refused(refusal))),
+            }
+        }
+        ready!(held.service.poll_ready(cx))?;
+        let ((pass, head), body) = held.admitted.take().zip(held.body.take()).expect(FINISHED);
+        Poll::Ready(Ok(Self::call(&mut held.service, Request::from_parts(head, body), pass)))
+    }
+}
 
 impl<S, In, Out> Future for RateLimitFuture<S, In>
 where
@@ -101,21 +81,13 @@ where
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
             match self.as_mut().project().stage.project() {
-                Projected::Called { response, stamp } => {
-                    if stamp.is_none() {
-                        return response
-                            .poll(cx)
-                            .map_ok(|response| response.map(RateLimitBody::served));
-                    }
-                    let (mut head, body) = ready!(response.poll(cx))?.into_parts();
-                    stamp.take().expect(FINISHED).apply(&mut head);
-                    return Poll::Ready(Ok(Response::from_parts(
-                        head,
-                        RateLimitBody::served(body),
-                    )));
+                Projected::Called { response, pass } => {
+                    let (mut head, body) = ready!(pass.watch(|| response.poll(cx)))?.into_parts();
+                    let body = RateLimitBody::served(body, pass.finish(&mut head));
+                    return Poll::Ready(Ok(Response::from_parts(head, body)));
                 }
-                Projected::Deciding { waiting } => {
-                    let next = ready!(Self::poll_decision(waiting, cx));
+                Projected::Held { held } => {
+                    let next = ready!(Self::poll_held(held, cx))?;
                     self.set(next);
                 }
                 Projected::Refused { response } => {

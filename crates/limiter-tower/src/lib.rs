@@ -1,4 +1,4 @@
-//! Rate-limiting middleware for axum, hyper and tonic, over memory or Redis.
+//! Rate-limiting middleware for axum, hyper and tonic, over memory, a file or Redis.
 //!
 //! [`RateLimitLayer`] protects a server, and [`PaceLayer`] paces a client.
 //!
@@ -16,31 +16,26 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `axum` (default) | Reads the peer from `ConnectInfo`; [`ClientAddress`] is an extractor |
+//! | `axum` (default) | Reads the peer from `ConnectInfo`; [`ClientAddress`] is an extractor, and [`Refusal`] a response |
 //! | `tonic` | Reads the peer from tonic's server |
-//! | `redis` | [`ClientKey`] is a key in Redis |
 
 mod address;
 mod body;
-mod forwarded;
 mod future;
-mod headers;
-mod key;
+mod head;
 mod layer;
 mod pace;
-mod proxies;
 mod refusal;
-mod retry_after;
-mod rule;
 mod service;
 
 pub use address::ClientAddress;
 pub use body::RateLimitBody;
 pub use future::RateLimitFuture;
-pub use headers::HeaderStyle;
-pub use key::ClientKey;
 pub use layer::RateLimitLayer;
+pub use limiter_http::{
+    BodyEnd, Call, ClientKey, CostMeter, HeaderStyle, PacedBody, Pacer, Proxies, ProxyHeader, Rule,
+    Upstream,
+};
 pub use pace::{Pace, PaceError, PaceFuture, PaceLayer};
-pub use proxies::{Proxies, ProxyHeader};
-pub use rule::Rule;
+pub use refusal::Refusal;
 pub use service::RateLimit;

@@ -1,18 +1,22 @@
+use std::error::Error;
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use http::{Response, StatusCode};
-use limiter_core::{Algorithm, Answer, Ask, Denied, Limit, Limiter};
+use http::{Request, Response};
+use limiter_core::Denied;
+use limiter_http::{Call, PacedBody, Pacer};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::retry_after::retry_after;
+type BoxError = Box<dyn Error + Send + Sync>;
 
-/// Paces a client's outgoing requests, and obeys the `Retry-After` of a 429 or 503.
+/// Paces a client's outgoing requests, and follows what the upstream's headers say of its limits.
 ///
-/// That response goes to the caller and is not retried; it is the later requests that wait.
+/// A 429 goes to the caller and is not retried; it is the later requests that wait. A [`Call`] among a
+/// request's extensions gives it a cost and a priority.
 ///
 /// ```
 /// use limiter_bucket::{Limiter, ManualClock, TokenBucket};
@@ -21,123 +25,94 @@ use crate::retry_after::retry_after;
 ///
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let upstream = service_fn(async |()| http::Response::builder().status(429).header("retry-after", 30).body(()));
+/// let upstream = service_fn(async |_| http::Response::builder().status(429).header("retry-after", 30).body(()));
 /// let clock = ManualClock::new();
 /// let limiter = Limiter::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
 /// let client = PaceLayer::new(limiter).layer(upstream);
-/// client.clone().oneshot(()).await?;
-/// client.oneshot(()).await?;
+/// client.clone().oneshot(http::Request::new(())).await?;
+/// client.oneshot(http::Request::new(())).await?;
 /// assert_eq!(clock.now().as_secs(), 30);
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct PaceLayer<A: Algorithm> {
-    limiter: Limiter<A>,
-    longest_block: Duration,
-}
+pub struct PaceLayer(Pacer);
 
-impl<A: Algorithm> PaceLayer<A> {
-    /// Makes each request wait for one of `limiter`'s permits.
-    pub fn new(limiter: Limiter<A>) -> Self {
-        Self { limiter, longest_block: Duration::from_secs(24 * 3600) }
+impl PaceLayer {
+    /// Makes each request wait for `limits`: a key in a store, an [`Upstream`](crate::Upstream), a
+    /// `Limiter`, or a [`Pacer`] with limits for each host.
+    pub fn new(limits: impl Into<Pacer>) -> Self {
+        Self(limits.into())
     }
 
-    /// Obeys no `Retry-After` for longer than this. The default is a day.
+    /// Obeys no pause for longer than this. The default is a day.
     pub fn longest_block(self, longest_block: Duration) -> Self {
-        Self { longest_block, ..self }
+        Self(self.0.longest_block(longest_block))
     }
 }
 
-impl<S, A: Algorithm> Layer<S> for PaceLayer<A> {
-    type Service = Pace<S, A>;
+impl<S> Layer<S> for PaceLayer {
+    type Service = Pace<S>;
 
-    fn layer(&self, inner: S) -> Pace<S, A> {
-        Pace { inner, layer: self.clone() }
+    fn layer(&self, inner: S) -> Pace<S> {
+        Pace { inner, pacer: self.0.clone() }
     }
 }
 
 /// A client behind a [`PaceLayer`].
 #[derive(Clone, Debug)]
-pub struct Pace<S, A: Algorithm> {
+pub struct Pace<S> {
     inner: S,
-    layer: PaceLayer<A>,
+    pacer: Pacer,
 }
 
-impl<S, R, B, A> Service<R> for Pace<S, A>
+/// The response of a [`Pace`] service.
+pub type PaceFuture<B> =
+    Pin<Box<dyn Future<Output = Result<Response<PacedBody<B>>, PaceError>> + Send>>;
+
+impl<S, In, Out> Service<Request<In>> for Pace<S>
 where
-    S: Service<R, Response = Response<B>> + Clone,
-    A: Algorithm,
+    S: Service<Request<In>, Response = Response<Out>, Error: Into<BoxError>, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+    In: Send + 'static,
+    Out: Send,
 {
-    type Response = S::Response;
-    type Error = PaceError<S::Error>;
-    type Future = PaceFuture<S, R, A>;
+    type Response = Response<PacedBody<Out>>;
+    type Error = PaceError;
+    type Future = PaceFuture<Out>;
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        self.inner.poll_ready(cx).map_err(PaceError::Service)
+    /// The service is made ready only once a request has its permits, so a waiter holds none of it.
+    fn poll_ready(&mut self, _cx: &mut Context<'_>) -> Poll<Result<(), PaceError>> {
+        Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: R) -> Self::Future {
-        let mut ask = Ask::new(1);
-        ask.wait = Some(Duration::MAX);
-        let (permit, clone) = (self.layer.limiter.ask(&(), ask), self.clone());
-        PaceFuture {
-            pace: std::mem::replace(self, clone),
-            unsent: Some((permit, request)),
-            response: None,
-        }
-    }
-}
-
-pin_project_lite::pin_project! {
-    /// The response of a [`Pace`] service.
-    pub struct PaceFuture<S, R, A: Algorithm> where S: Service<R> {
-        pace: Pace<S, A>,
-        unsent: Option<(Answer, R)>,
-        #[pin]
-        response: Option<S::Future>,
-    }
-}
-
-impl<S: Service<R, Response = Response<B>>, R, B, A: Algorithm> Future for PaceFuture<S, R, A> {
-    type Output = Result<Response<B>, PaceError<S::Error>>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
-        if let Some((permit, _)) = this.unsent {
-            ready!(Pin::new(permit).poll(cx)).map_err(PaceError::Denied)?;
-            this.response.set(this.unsent.take().map(|(_, request)| this.pace.inner.call(request)));
-        }
-        let sent = this.response.as_pin_mut().expect("the request has been sent");
-        let response = ready!(sent.poll(cx)).map_err(PaceError::Service)?;
-        if matches!(
-            response.status(),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
-        ) && let Some(pause) = retry_after(response.headers())
-        {
-            let PaceLayer { limiter, longest_block } = &this.pace.layer;
-            limiter.block_for(pause.min(*longest_block));
-        }
-        Poll::Ready(Ok(response))
-    }
-}
-
-impl<S: Service<R>, R, A: Algorithm> fmt::Debug for PaceFuture<S, R, A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PaceFuture").finish_non_exhaustive()
+    fn call(&mut self, request: Request<In>) -> PaceFuture<Out> {
+        let call = request.extensions().get::<Call>().cloned().unwrap_or_default();
+        let (admission, mut inner) =
+            (self.pacer.admit(request.uri().host().unwrap_or_default(), &call), self.inner.clone());
+        let failed = |error: S::Error| PaceError::Service(error.into());
+        Box::pin(async move {
+            let sent = admission.await.map_err(PaceError::Denied)?;
+            poll_fn(|cx| inner.poll_ready(cx)).await.map_err(failed)?;
+            let (head, body) = inner.call(request).await.map_err(failed)?.into_parts();
+            let seat = sent.follow(head.status, &head.headers).await;
+            Ok(Response::from_parts(head, PacedBody::new(body, seat)))
+        })
     }
 }
 
 /// Why a paced request has no response.
 #[derive(Debug)]
-pub enum PaceError<E> {
-    /// It was not sent, because the limiter's queue is full.
+pub enum PaceError {
+    /// It was not sent: its cost can never fit, its timeout has passed, or the queue is full.
     Denied(Denied),
-    /// The inner service failed.
-    Service(E),
+    /// The inner service failed. Downcast this to its own error.
+    Service(BoxError),
 }
 
-impl<E: fmt::Display> fmt::Display for PaceError<E> {
+impl fmt::Display for PaceError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Denied(denied) => denied.fmt(f),
@@ -146,8 +121,8 @@ impl<E: fmt::Display> fmt::Display for PaceError<E> {
     }
 }
 
-impl<E: std::error::Error> std::error::Error for PaceError<E> {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+impl Error for PaceError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
         match self {
             Self::Denied(_) => None,
             Self::Service(error) => error.source(),

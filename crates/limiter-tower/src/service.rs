@@ -1,24 +1,40 @@
 use std::fmt;
 use std::net::IpAddr;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use http::{Request, Response};
-use limiter_core::{Admission, Answer, Ask, Denied};
+use http::{Request, Response, request};
+use limiter_http::Rule;
+use limiter_http::adapter::{Check, Gate, Stacking};
 use tower_service::Service;
 
-use crate::future::{Held, Stamp};
-use crate::headers::Label;
-use crate::layer::{Config, Rules};
-use crate::refusal::Protocol;
-use crate::rule::{Pricer, Target};
-use crate::{ClientKey, RateLimitBody, RateLimitFuture};
+use crate::address::peer;
+use crate::future::Decision;
+use crate::head::Head;
+use crate::{ClientAddress, RateLimitBody, RateLimitFuture};
+
+pub(crate) type FutureRule = Pin<Box<dyn Future<Output = Rule> + Send>>;
+
+#[derive(Clone)]
+pub(crate) enum Chooser {
+    /// The gate has a limit for each address.
+    None,
+    Now(Arc<dyn Fn(&request::Parts) -> Rule + Send + Sync>),
+    Later(Arc<dyn Fn(Arc<request::Parts>) -> FutureRule + Send + Sync>),
+}
 
 /// A service behind a [`RateLimitLayer`](crate::RateLimitLayer).
 #[derive(Clone)]
 pub struct RateLimit<S> {
-    pub(crate) inner: S,
-    pub(crate) config: Arc<Config>,
+    inner: S,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    gate: Arc<Gate>,
+    stacking: Stacking,
+    chooser: Chooser,
 }
 
 impl<S, In, Out> Service<Request<In>> for RateLimit<S>
@@ -35,93 +51,79 @@ where
 
     #[inline]
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let config = &*self.config;
-        let client = config.client(&mut request);
-        if let (Rules::PerAddress(limit), Some(client)) = (&config.rules, client)
-            && let Some(decision) = limit.try_acquire_now(&client.into())
-        {
-            let label = Label::new(config.style, &**limit);
-            return self.conclude(request, decision.map(Admission::from), label, None);
+        let Shared { gate, stacking, chooser } = &*self.shared;
+        let client = client_of(&mut request, gate);
+        let rule = match chooser {
+            Chooser::None => None,
+            Chooser::Now(choose) => {
+                let (head, body) = request.into_parts();
+                let rule = choose(&head);
+                request = Request::from_parts(head, body);
+                Some(rule)
+            }
+            Chooser::Later(choose) => {
+                let (head, body) = request.into_parts();
+                let (head, shared) = (Arc::new(head), Arc::clone(&self.shared));
+                let rule = choose(Arc::clone(&head));
+                return self.hold(
+                    body,
+                    Box::pin(async move {
+                        let rule = Some(rule.await);
+                        let check = shared.gate.check(
+                            &shared.stacking,
+                            &Head::of_parts(&head, client),
+                            rule,
+                        );
+                        (check.outcome().await, Arc::unwrap_or_clone(head))
+                    }),
+                );
+            }
+        };
+        match gate.check(stacking, &Head::of(&request, client), rule) {
+            Check::Done(Ok(pass)) => RateLimitFuture::call(&mut self.inner, request, pass),
+            Check::Done(Err(refusal)) => {
+                self.release_inner();
+                RateLimitFuture::refused(refusal)
+            }
+            Check::Pending(outcome) => {
+                let (head, body) = request.into_parts();
+                self.hold(body, Box::pin(async { (outcome.await, head) }))
+            }
         }
-        self.ask(request, client)
     }
 }
 
 impl<S> RateLimit<S> {
-    #[inline(never)]
-    fn ask<In>(
-        &mut self,
-        mut request: Request<In>,
-        client: Option<IpAddr>,
-    ) -> RateLimitFuture<S, In>
-    where
-        S: Service<Request<In>> + Clone,
-    {
-        let style = self.config.style;
-        let (answer, label, pricer) = match &self.config.rules {
-            Rules::PerAddress(limit) => {
-                let Some(client) = client else { return missing_peer(&request) };
-                (limit.ask(&client.into(), Ask::new(1)), Label::new(style, &**limit), None)
-            }
-            Rules::PerRequest(choose) => {
-                let (head, body) = request.into_parts();
-                let rule = choose(&head);
-                request = Request::from_parts(head, body);
-                match rule.target {
-                    Target::Exempt => {
-                        return RateLimitFuture::called(self.inner.call(request), None);
-                    }
-                    Target::Refused(denied) => (Answer::ready(Err(denied)), Label::Silent, None),
-                    Target::Limit(limit, key) => {
-                        let Some(key) = key.or_else(|| client.map(ClientKey::from)) else {
-                            return missing_peer(&request);
-                        };
-                        (limit.ask(&key, rule.ask), Label::new(style, &*limit), rule.pricer)
-                    }
-                }
-            }
-        };
-        match answer.now() {
-            Ok(decision) => self.conclude(request, decision, label, pricer),
-            Err(answer) => {
-                // The service that was made ready goes with the request, and its clone stays.
-                let clone = self.clone();
-                RateLimitFuture::held(
-                    answer,
-                    Held { service: std::mem::replace(self, clone), request, label, pricer },
-                )
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn conclude<In>(
-        &mut self,
-        request: Request<In>,
-        decision: Result<Admission, Denied>,
-        label: Label,
-        pricer: Option<Pricer>,
-    ) -> RateLimitFuture<S, In>
-    where
-        S: Service<Request<In>>,
-    {
-        match decision {
-            Ok(admission) => RateLimitFuture::called(
-                self.inner.call(request),
-                Stamp::new(admission, label, pricer),
-            ),
-            Err(denied) => RateLimitFuture::refused(self.config.refusal(
-                Protocol::of(request.headers()),
-                denied,
-                label,
-            )),
-        }
+    pub(crate) fn new(inner: S, gate: Arc<Gate>, chooser: Chooser) -> Self {
+        Self { inner, shared: Arc::new(Shared { stacking: gate.stacking(), gate, chooser }) }
     }
 }
 
-#[cold]
-fn missing_peer<S: Service<Request<In>>, In>(request: &Request<In>) -> RateLimitFuture<S, In> {
-    RateLimitFuture::refused(Protocol::of(request.headers()).missing_peer())
+impl<S: Clone> RateLimit<S> {
+    /// Gives up whatever the service reserved in becoming ready, which a clone does not have.
+    fn release_inner(&mut self) {
+        self.inner = self.inner.clone();
+    }
+
+    #[inline(never)]
+    fn hold<In>(&mut self, body: In, decision: Decision) -> RateLimitFuture<S, In>
+    where
+        S: Service<Request<In>>,
+    {
+        self.release_inner();
+        RateLimitFuture::held(self.inner.clone(), body, decision)
+    }
+}
+
+/// Finds the client's address, and leaves it for handlers if it is not just the peer.
+#[inline]
+fn client_of<B>(request: &mut Request<B>, gate: &Gate) -> Option<IpAddr> {
+    let Some(proxies) = &gate.proxies else {
+        return ClientAddress::of(request.extensions()).map(|client| client.0);
+    };
+    let client = proxies.client(peer(request.extensions()), request.headers())?;
+    request.extensions_mut().insert(ClientAddress(client));
+    Some(client)
 }
 
 impl<S: fmt::Debug> fmt::Debug for RateLimit<S> {

@@ -203,6 +203,10 @@ impl Algorithm for FixedWindow {
         state.earlier.charge(now, |edges, window| window.charge_while_left(edges, now, cost));
     }
 
+    fn next_permit_after(&self, allowed: &Allowed) -> Option<Nanos> {
+        Some(allowed.reset_after().into())
+    }
+
     #[inline]
     fn idle_at(&self, state: &FixedWindowState) -> Nanos {
         state.window.idle_at(&self.edges)

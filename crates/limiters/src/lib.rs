@@ -29,7 +29,10 @@
 //! | `sqlite` | `store`, and a file as a store. SQLite is built in. |
 //! | `redis` | `store`, and Redis as a store. TLS uses your program's rustls provider. |
 //! | `tls-ring` | `redis`, and ring for TLS if your program has installed no provider |
-//! | `tower` | `RateLimitLayer` for axum and hyper, and `PaceLayer` for clients |
+//! | `http` | `store`, and what needs no framework: `Rule`, `Proxies`, `Hints` and `Pacer` |
+//! | `tower` | `http`, `RateLimitLayer` for axum and hyper, and `PaceLayer` for clients |
+//! | `actix` | `http`, and the module `actix`, for actix-web |
+//! | `reqwest` | `http`, and `PaceMiddleware` for `reqwest-middleware` |
 //! | `tonic` | `tower`, and the client's address from tonic's server |
 //! | `serde` | `store`, and `Policy`; quotas and decisions serialize |
 //! | `zones` | Time zones for a `FixedWindow` of days or longer |
@@ -48,6 +51,8 @@ mod store;
 #[cfg(feature = "store")]
 mod store_options;
 
+#[cfg(feature = "actix")]
+pub use limiter_actix as actix;
 pub use limiter_bucket::{LeakyBucket, RateLimiter, TokenBucket, Warmup};
 pub use limiter_core::{
     Algorithm, Allowed, Charge, Claim, Clock, ConfigError, Decision, Denied, Lease, Limiter,
@@ -59,6 +64,10 @@ pub use limiter_core::{AsyncThrottled, TokioClock};
 pub use limiter_core::{InFlight, InFlightGuard, Keyed, Limit, ManualClock, Throttled};
 #[cfg(feature = "futures")]
 pub use limiter_core::{PacedSink, PacedStream};
+#[cfg(feature = "http")]
+pub use limiter_http::{
+    Call, ClientKey, CostMeter, HeaderStyle, Hints, Pacer, Proxies, ProxyHeader, Rule, Upstream,
+};
 #[cfg(feature = "std")]
 pub use limiter_ipcooldown::{
     BanRule, IpCooldown, IpFilter, IpKey, Lockout, LoginAttempt, Networks, Prefixes,
@@ -68,6 +77,8 @@ pub use limiter_redis::{
     Redis, RedisClaim, RedisCredentials, RedisError, RedisIpCooldown, RedisKey, RedisLimit,
     RedisLimiter, RedisLockout, RedisLoginAttempt, RedisOptions, RedisReceipt,
 };
+#[cfg(feature = "reqwest")]
+pub use limiter_reqwest::PaceMiddleware;
 #[cfg(feature = "store")]
 pub use limiter_store::{
     Blocking, Confirmation, CooldownRule, KeyLimit, OnOutage, PageCursor, Plan, SeatGuard,
@@ -76,10 +87,7 @@ pub use limiter_store::{
 #[cfg(feature = "serde")]
 pub use limiter_store::{StoreError as PolicyError, config::LockoutRule};
 #[cfg(feature = "tower")]
-pub use limiter_tower::{
-    ClientAddress, ClientKey, HeaderStyle, PaceError, PaceLayer, Proxies, ProxyHeader,
-    RateLimitLayer, Rule,
-};
+pub use limiter_tower::{ClientAddress, PaceError, PaceLayer, RateLimitLayer, Refusal};
 pub use limiter_window::{FixedWindow, SlidingLog, SlidingWindow, Weekday};
 #[cfg(feature = "serde")]
 pub use policy::Policy;

@@ -4,6 +4,12 @@
 pub use limiter_core::Alarm;
 #[cfg(feature = "std")]
 pub use limiter_core::{Admission, Answer, Ask, Key, KeyRef};
+#[cfg(feature = "http")]
+pub use limiter_http::{
+    Allowance, BodyEnd, PacedBody, PacedLimits, Reset, SentCall, Unit, adapter,
+};
+#[cfg(feature = "std")]
+pub use limiter_ipcooldown::AddressGroup;
 #[cfg(feature = "redis")]
 pub use limiter_redis::RedisAlgorithm;
 #[cfg(feature = "store")]

@@ -24,8 +24,8 @@ pub(crate) use store::StoreSettings;
 /// | `starts_on` | A day of the month or a weekday, for a fixed window | 1; `monday` |
 /// | `slots` | 1 to 1,000, for a sliding window | 10 |
 /// | `margin` | A duration such as `"250ms"`, for any window | none |
-/// | `store` | `memory`, or a Redis URL (feature `redis`) | `memory` |
-/// | `on_outage` | `local`, `allow` or `deny` | required with Redis |
+/// | `store` | `memory`, `sqlite:FILE` (feature `sqlite`) or a Redis URL (feature `redis`) | `memory` |
+/// | `on_outage` | `local`, `allow` or `deny` | required, except in memory |
 /// | `prefix`, `deadline` | As in [`StoreOptions`](crate::StoreOptions) | `rl:`; `250ms` |
 /// | `root_certificates`, `client_certificate`, `client_key` | PEM files | the system's; none |
 /// | `shadow` | A boolean: count what would be refused, and refuse nothing | `false` |

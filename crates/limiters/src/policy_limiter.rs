@@ -3,6 +3,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use limiter_core::backend::{LimitStatus, SteadyClock};
 use limiter_core::{Answer, Ask, ConfigError, Decision, Limit, Monitor, Options, Quota};
 use limiter_store::{
     Confirmation, KeyLimit, Page, PageCursor, Plan, RefusedKey, StoreError, StoreKey, StoreLimiter,
@@ -145,8 +146,12 @@ impl<Q: StoreKey + ?Sized> Limit<Q> for PolicyLimiter<Q> {
         self.plan().first_quota()
     }
 
-    fn has_quota(&self) -> bool {
-        self.plan().is_limited()
+    fn clock(&self) -> SteadyClock {
+        self.0.current.load().clock()
+    }
+
+    fn status(&self, key: &Q, decision: Decision) -> Option<LimitStatus> {
+        self.0.current.load().status(key, decision)
     }
 
     fn monitor(&self) -> &Monitor {

@@ -66,6 +66,8 @@ impl fmt::Display for Quota {
             "1m" => "min",
             "1h" => "hour",
             "1day" => "day",
+            "1month" => "month",
+            "1year" => "year",
             other => other,
         };
         f.pad(&format!("{}/{period}", self.permits()))

@@ -21,6 +21,7 @@ pub(super) struct Attempt<'a> {
     pub(super) goal: Goal,
     rank: Rank,
     waiting: Option<Waiting>,
+    is_explained: bool,
 }
 
 /// How a caller that waits is to be decided. It is not charged for work that cannot start yet.
@@ -60,7 +61,14 @@ impl<'a> Attempt<'a> {
             Terms { plan, is_shadow, first_limit, demand: Demand::new(Goal::Reserve, *cost) }
         });
         let rank = Rank::arriving(claim.priority.unwrap_or(0));
-        Self { parts: &claim.parts, terms: terms.collect(), goal, rank, waiting: None }
+        Self {
+            parts: &claim.parts,
+            terms: terms.collect(),
+            goal,
+            rank,
+            waiting: None,
+            is_explained: claim.is_explained,
+        }
     }
 
     pub(super) fn by_waiter(self, rank: Rank, waiting: Waiting) -> Self {
@@ -220,6 +228,9 @@ impl<'a> Attempt<'a> {
                 .split_off(..plan.rules().len())
                 .expect("there is a verdict for each step");
             let mut outcome = self.outcome(index, own);
+            if self.is_explained {
+                outcome.by_limit = own.iter().map(|verdict| verdict.decision).collect();
+            }
             if let (false, Ok(allowed)) = (plan.is_limited(), outcome.decision) {
                 let remaining = if plan.never_admits(1).is_some()
                     || allowed.remaining() == 0 && own[0].block > Nanos::ZERO

@@ -12,6 +12,8 @@ use crate::step::Verdict;
 pub(super) struct PartOutcome {
     /// A refusal counts its limit among those of the whole claim.
     pub(super) decision: Decision,
+    /// That of each limit, if the claim is to be explained and a store was asked.
+    pub(super) by_limit: Vec<Decision>,
     /// The store's time that it is for, and how far that was behind the store's clock.
     pub(super) at: Nanos,
     pub(super) lag: Nanos,
@@ -39,6 +41,7 @@ impl PartOutcome {
             [refusal.map_or(0, |denied| (denied.limit() - first_limit).min(verdicts.len() - 1))];
         Self {
             decision: refusal.map_or_else(|| Ok(allowed()), Err),
+            by_limit: Vec::new(),
             at,
             lag,
             round_trip: Nanos::ZERO,

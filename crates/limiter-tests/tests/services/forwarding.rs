@@ -151,3 +151,17 @@ proptest! {
         prop_assert!(Proxies::hops(header, 9)?.client(PROXY.parse().ok(), &headers).is_some());
     }
 }
+
+#[test]
+fn a_port_may_follow_an_ipv6_address_with_no_brackets() {
+    let name = "cloudfront-viewer-address";
+    let proxies = trusted(ProxyHeader::Single(HeaderName::from_static(name)));
+    for (value, expected) in [
+        ("2001:db8:a:1:2:3:4:5:46532", "2001:db8:a:1:2:3:4:5"),
+        ("2001:db8::5:46532", "2001:db8::5"),
+        ("2001:db8:a:1:2:3:4:5:443", "2001:db8:a:1:2:3:4:5"),
+        ("2001:db8:a:1:2:3:4:5:65536", PROXY),
+    ] {
+        assert_eq!(client(&proxies, PROXY, name, &[value]), expected);
+    }
+}

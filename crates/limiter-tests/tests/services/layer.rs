@@ -14,12 +14,18 @@ fn answer(layer: &RateLimitLayer, names: &[&str]) -> String {
     summary(&block_on(send(layer, request(PEER, &[]))), names)
 }
 
+fn grpc_request() -> http::Request<axum::body::Body> {
+    let mut request = request(PEER, &[("content-type", "application/grpc+proto")]);
+    (*request.method_mut(), *request.version_mut()) = (http::Method::POST, http::Version::HTTP_2);
+    request
+}
+
 #[test]
 fn clones_share_one_limit_and_every_answer_describes_it() {
     let layer =
         RateLimitLayer::per_address_with(table::<IpKey>("2/min", |options| options.name("api")).0);
     assert_eq!(answer(&layer, &IETF), r#"200 | "api";q=2;w=60 | "api";r=1;t=30 | -"#);
-    assert_eq!(answer(&layer.clone(), &IETF), r#"200 | "api";q=2;w=60 | "api";r=0;t=60 | -"#);
+    assert_eq!(answer(&layer.clone(), &IETF), r#"200 | "api";q=2;w=60 | "api";r=0;t=30 | -"#);
     let refused = block_on(send(&layer, request("::ffff:192.0.2.1", &[])));
     assert_eq!(summary(&refused, &IETF), r#"429 | "api";q=2;w=60 | "api";r=0;t=30 | 30"#);
     assert_eq!(refused.body(), "rate limit exceeded\n");
@@ -135,7 +141,7 @@ fn a_rule_chooses_limit_key_and_cost_or_exempts() {
     let (long, other_long) = ("k".repeat(9_000), "k".repeat(9_001));
     assert_eq!(ask("", &[("cost", "1")]), "200 | - | -");
     assert_eq!(ask(PEER, &[]), r#"200 | "default";r=0;t=60 | -"#);
-    assert_eq!(ask("", &[("key", &long), ("cost", "7")]), r#"200 | "default";r=3;t=42 | -"#);
+    assert_eq!(ask("", &[("key", &long), ("cost", "7")]), r#"200 | "default";r=3;t=6 | -"#);
     assert_eq!(ask(PEER, &[("key", &long), ("cost", "4")]), r#"429 | "default";r=0;t=6 | 6"#);
     assert_eq!(ask(PEER, &[("key", &other_long)]), r#"200 | "default";r=9;t=6 | -"#);
     assert_eq!(ask(PEER, &[("key", "a"), ("cost", "11")]), r#"429 | "default";r=0;t=0 | -"#);
@@ -193,18 +199,17 @@ fn the_response_settles_the_cost() {
 #[test]
 fn each_kind_of_refusal_has_its_status_in_both_protocols() {
     let cases = [
-        (Reason::Limited, Nanos(1_500_000), "429 | 1", "200 | 8 | 2"),
-        (Reason::Busy, Nanos::NEVER, "429 | 1", "200 | 8 | 1000"),
-        (Reason::TooLarge, Nanos::NEVER, "429 | -", "200 | 8 | -1"),
-        (Reason::Forbidden, Nanos::NEVER, "403 | -", "200 | 7 | -1"),
-        (Reason::TableFull, Nanos(9_000_000_000), "503 | 9", "200 | 14 | 9000"),
-        (Reason::Unavailable, Nanos::NEVER, "503 | 1", "200 | 14 | 1000"),
+        (Reason::Limited, Nanos(1_500_000), "429 | 1", "429 | 8 | 2"),
+        (Reason::Busy, Nanos::NEVER, "429 | 1", "429 | 8 | 1000"),
+        (Reason::TooLarge, Nanos::NEVER, "429 | -", "429 | 8 | -1"),
+        (Reason::Forbidden, Nanos::NEVER, "403 | -", "403 | 7 | -1"),
+        (Reason::TableFull, Nanos(9_000_000_000), "503 | 9", "503 | 14 | 9000"),
+        (Reason::Unavailable, Nanos::NEVER, "503 | 1", "503 | 14 | 1000"),
     ];
     for (reason, wait, http, grpc) in cases {
         let layer = RateLimitLayer::new(move |_| Denied::new(reason, wait).into());
         assert_eq!(answer(&layer, &["retry-after"]), http);
-        let response =
-            block_on(send(&layer, request(PEER, &[("content-type", "application/grpc+proto")])));
+        let response = block_on(send(&layer, grpc_request()));
         assert_eq!(
             (
                 summary(&response, &["grpc-status", "grpc-retry-pushback-ms"]).as_str(),
@@ -226,10 +231,7 @@ fn a_refusal_can_be_rewritten() {
     let response = block_on(send(&layer, request(PEER, &[])));
     assert_eq!(summary(&response, &["content-type", "retry-after"]), "429 | application/json | 60");
     assert_eq!(response.body(), r#""limited""#);
-    assert_eq!(
-        block_on(send(&layer, request(PEER, &[("content-type", "application/grpc")]))).body(),
-        ""
-    );
+    assert_eq!(block_on(send(&layer, grpc_request())).body(), "");
 }
 
 #[test]
@@ -246,4 +248,96 @@ fn shadow_mode_refuses_nothing_and_tells_clients_nothing() {
     let layer = RateLimitLayer::per_address_with(limit.clone());
     assert_eq!([(); 3].map(|()| answer(&layer, &IETF)), ["200 | - | - | -"; 3]);
     assert_eq!(limit.monitor().shadowed(), 2);
+}
+
+#[test]
+fn shadow_mode_serves_a_request_with_no_peer() {
+    let layer =
+        RateLimitLayer::per_address_with(table::<IpKey>("1/min", |options| options.shadow(true)).0);
+    assert_eq!(block_on(send(&layer, request("", &[]))).status(), 200);
+}
+
+#[test]
+fn a_client_cannot_choose_its_status_or_skip_on_refusal() {
+    let layer = RateLimitLayer::new(|_| Denied::limited(Nanos(1)).into())
+        .on_refusal(|_, response| _ = response.headers_mut().insert("seen", 1.into()));
+    let get = request(PEER, &[("content-type", "application/grpc")]);
+    let answers = [get, grpc_request()]
+        .map(|it| summary(&block_on(send(&layer, it)), &["seen", "grpc-status"]));
+    assert_eq!(answers, ["429 | 1 | -", "429 | 1 | 8"]);
+}
+
+#[test]
+fn the_last_permit_says_when_the_next_one_comes() {
+    fn last<A: Algorithm + Into<Plan>>(algorithm: A) -> String {
+        let clock = ManualClock::paused();
+        let table = Keyed::<IpKey, _>::with_options(
+            algorithm.clone(),
+            Options::with_clock(clock.clone()).name("api"),
+        );
+        let stored = memory(&clock).limiter::<IpKey>("api", algorithm).unwrap();
+        let layers =
+            [RateLimitLayer::per_address_with(table), RateLimitLayer::per_address_with(stored)];
+        (0..999).for_each(|_| layers.iter().for_each(|layer| _ = answer(layer, &[])));
+        clock.advance(Duration::from_millis(10));
+        let [one, other] = layers.map(|layer| answer(&layer, &["ratelimit"]));
+        assert_eq!(one, other);
+        one
+    }
+    let quota = "1000/day".parse().unwrap();
+    assert_eq!(last(TokenBucket::new(quota)), r#"200 | "api";r=0;t=87"#);
+    assert_eq!(last(LeakyBucket::new(quota)), r#"200 | "api";r=0;t=87"#);
+    assert_eq!(last(FixedWindow::new(quota)), r#"200 | "api";r=0;t=86400"#);
+}
+
+#[test]
+fn the_figures_of_a_bucket_with_a_burst_agree() {
+    for (quota, burst, ietf) in
+        [("20/s", 100, "q=100;w=5"), ("600/min", 100, "q=100;w=10"), ("20/s", 30, "q=40;w=2")]
+    {
+        let layer = || {
+            RateLimitLayer::per_address_with(Keyed::<IpKey, _>::new(
+                bucket(quota).burst(burst).unwrap(),
+            ))
+        };
+        let remaining = burst - 1;
+        assert_eq!(
+            answer(&layer(), &IETF[..2]),
+            format!(r#"200 | "default";{ietf} | "default";r={remaining};t=1"#)
+        );
+        let names = ["x-ratelimit-limit", "x-ratelimit-remaining"];
+        assert_eq!(
+            answer(&layer().headers(HeaderStyle::XRateLimit), &names),
+            format!("200 | {burst} | {remaining}")
+        );
+    }
+}
+
+#[test]
+fn prefixes_are_kept_whatever_their_length() {
+    let peers = ["2001:db8::1", "2001:db8::2", "2001:db8:0:ff::1", "192.0.2.1", "192.0.2.2"];
+    for (v4, v6, expected) in [
+        (32, 128, [200; 5]),
+        (32, 64, [200, 429, 200, 200, 200]),
+        (24, 48, [200, 429, 429, 200, 429]),
+    ] {
+        let prefixes = Prefixes::new(v4, v6).unwrap();
+        let [one, other] = [(); 2].map(|()| table::<ClientKey>("1/min", |options| options).0);
+        let layers = [
+            RateLimitLayer::per_network("api", "1/min".parse().unwrap(), prefixes),
+            RateLimitLayer::new(move |_| Rule::by_network(&one, prefixes)),
+            RateLimitLayer::new(move |request| {
+                Rule::by_key(
+                    &other,
+                    prefixes.group(ClientAddress::of(&request.extensions).unwrap().0),
+                )
+            }),
+        ];
+        for layer in layers {
+            assert_eq!(
+                peers.map(|peer| block_on(send(&layer, request(peer, &[]))).status().as_u16()),
+                expected
+            );
+        }
+    }
 }

@@ -1,94 +1,74 @@
-//! The service: anonymous callers, two plans and a login route.
+//! The service, and all of its rate limiting.
 
-use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::{StatusCode, header::RETRY_AFTER};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, StatusCode, request::Parts};
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use limiters::*;
-use serde::Deserialize;
 
-pub(crate) const DEFAULT_POLICY: &str = include_str!("policy.toml");
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Config {
-    #[serde(default)]
-    proxies: Vec<String>,
-    anonymous: Policy,
-    free: Policy,
-    pro: Policy,
-}
+use super::database::{self, Login};
 
 #[derive(Clone)]
-pub(crate) struct Limits {
+struct Limits {
     anonymous: PolicyLimiter<ClientKey>,
-    free: PolicyLimiter<ClientKey>,
-    pro: PolicyLimiter<ClientKey>,
+    users: PolicyLimiter<str>,
+    organisations: PolicyLimiter<str>,
+    exports: StoreInFlight<str>,
+    logins: StoreLockout<str>,
 }
 
-impl Limits {
-    pub(crate) async fn apply(&self, config: &Config) -> Result<(), PolicyError> {
-        self.anonymous.apply(&config.anonymous).await?;
-        self.free.apply(&config.free).await?;
-        self.pro.apply(&config.pro).await
-    }
-}
-
-pub(crate) async fn build(config: &Config) -> Result<(Router, Limits), Box<dyn Error>> {
+pub(crate) fn build(store: &Store, proxies: Proxies) -> Result<Router, ConfigError> {
+    let bans = BanRule::new("5/10min".parse()?, Duration::from_secs(900))?;
     let limits = Limits {
-        anonymous: config.anonymous.build("anonymous").await?,
-        free: config.free.build("free").await?,
-        pro: config.pro.build("pro").await?,
+        anonymous: store.limiter("anonymous", SlidingLog::new("5/min".parse()?))?,
+        users: store.limiter("user", Plan::zero())?,
+        organisations: store.limiter("organisation", "150/min".parse::<Plan>()?)?,
+        exports: store.in_flight("exports", 3)?,
+        logins: store.lockout("login", bans)?,
     };
-    let Limits { anonymous, free, pro } = limits.clone();
-    let layer = RateLimitLayer::new(move |request| {
-        // Stands in for a look-up of the account. An unknown key earns nothing.
-        match request.headers.get("x-api-key").and_then(|key| key.to_str().ok()) {
-            Some(key @ "demo-free") => Rule::by_key(&free, key),
-            Some(key @ "demo-pro") => Rule::by_key(&pro, key).wait(Duration::from_secs(1)),
-            _ => Rule::by_address(&anonymous),
-        }
-    });
-    let proxies = Proxies::trusted(ProxyHeader::XForwardedFor, &config.proxies)?;
-    let bans = BanRule::new("5/10min".parse()?, Duration::from_secs(900))?
-        .growing(2, Duration::from_secs(86_400))?;
-    let logins = Router::new().route("/login", post(login)).with_state(Lockout::new(bans));
+    // The lockout guards each account, and this stops one address from trying them all.
+    let visitors = store.limiter::<IpKey>("visitors", "100/min".parse::<Plan>()?)?;
+    let unmetered = Router::new().route("/login", post(login)).route("/usage", get(usage));
+    let for_rules = limits.clone();
+    let rules = RateLimitLayer::new_async(move |request| rule(for_rules.clone(), request));
     let app = Router::new()
         .route("/", get(async |ClientAddress(client)| format!("Hello, {client}\n")))
-        .layer(layer.behind(proxies.clone()))
-        // The lockout guards each account, and this stops one address from trying them all.
-        .merge(logins.layer(RateLimitLayer::per_address("100/min".parse()?).behind(proxies)));
-    Ok((app, limits))
+        .route("/export", get(database::export))
+        .layer(rules.behind(proxies.clone()))
+        .merge(unmetered.layer(RateLimitLayer::per_address_with(visitors).behind(proxies)));
+    Ok(app.with_state(limits))
 }
 
-#[derive(Deserialize)]
-struct Login {
-    user: String,
-    password: String,
-}
-
-async fn login(State(lockout): State<Lockout<ClientKey>>, Form(login): Form<Login>) -> Response {
-    let attempt = match lockout.attempt(&ClientKey::from(&login.user)) {
-        Ok(attempt) => attempt,
-        Err(denied) => {
-            let seconds = denied.retry_after().unwrap_or_default().as_secs() + 1;
-            return (
-                StatusCode::TOO_MANY_REQUESTS,
-                [(RETRY_AFTER, seconds)],
-                "Too many failed logins\n",
-            )
-                .into_response();
-        }
+async fn rule(limits: Limits, request: Arc<Parts>) -> Rule {
+    let Some(account) = database::account(&request.headers).await else {
+        return Rule::by_address(&limits.anonymous);
     };
-    // Stands in for a slow password hash.
-    tokio::time::sleep(Duration::from_millis(20)).await;
-    if (login.user.as_str(), login.password.as_str()) != ("alice", "wonderland") {
-        return (StatusCode::UNAUTHORIZED, "Wrong user or password\n").into_response();
+    let user = limits.users.key_with(account.user, &account.plan);
+    let claim = user.claim(1).and(limits.organisations.key(account.organisation).claim(1));
+    match request.uri.path() {
+        "/export" => Rule::claim(claim.and(limits.exports.key(account.user).claim(1))),
+        _ => Rule::claim(claim),
+    }
+}
+
+async fn login(
+    State(limits): State<Limits>,
+    Form(login): Form<Login>,
+) -> Result<StatusCode, Refusal> {
+    let attempt = limits.logins.attempt(&login.user).await?;
+    if !login.is_correct().await {
+        return Ok(StatusCode::UNAUTHORIZED);
     }
     attempt.succeed();
-    "Welcome\n".into_response()
+    Ok(StatusCode::OK)
+}
+
+async fn usage(State(limits): State<Limits>, headers: HeaderMap) -> Result<String, StatusCode> {
+    let account = database::account(&headers).await.ok_or(StatusCode::UNAUTHORIZED)?;
+    let usage = limits.users.key_with(account.user, &account.plan).usage().await;
+    let limits = usage.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?.limits;
+    Ok(limits.iter().map(|it| format!("{} left of {}\n", it.remaining, it.quota)).collect())
 }

@@ -1,21 +1,23 @@
-//! A web service behind rate limits that come from a TOML policy.
+//! A SaaS API: plans from a database, a limit for each organisation, three exports at a time, login bans
+//! and a usage page. `--store` alone moves it between memory, a file and Redis.
 //!
 //! ```text
-//! cargo run -p limiters --all-features --example server -- 127.0.0.1:3000
-//! curl -i 127.0.0.1:3000                                  # 5 a minute per address
-//! curl -i 127.0.0.1:3000 -H 'x-api-key: demo-pro'         # or demo-free
-//! curl -i 127.0.0.1:3000/login -d 'user=alice&password=wonderland'
+//! cargo run --all-features --example server -- --store sqlite:limits.db
+//! curl -i 127.0.0.1:3000                                  # 5 a minute for each address
+//! curl -i 127.0.0.1:3000 -H 'x-api-key: ann'              # free; bob and cy are on the pro plan
+//! curl -i 127.0.0.1:3000/export -H 'x-api-key: bob'       # or /usage
+//! curl -i 127.0.0.1:3000/login -d 'user=ann&password=wonderland'
 //! ```
 
 mod app;
+mod database;
 
 use std::error::Error;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::Parser;
+use limiters::{OnOutage, Proxies, ProxyHeader, Store};
 
 /// Serves a small API behind rate limits.
 #[derive(Parser)]
@@ -23,9 +25,12 @@ struct Arguments {
     /// Where to listen
     #[arg(default_value = "127.0.0.1:3000")]
     address: SocketAddr,
-    /// A TOML file to use in place of the built-in policy.toml; changes to it apply live
-    #[arg(long)]
-    policy: Option<PathBuf>,
+    /// Where the limits are kept: memory, sqlite:FILE or a Redis URL
+    #[arg(long, default_value = "memory")]
+    store: String,
+    /// A CIDR block of proxies whose X-Forwarded-For is believed
+    #[arg(long, value_name = "BLOCK")]
+    proxy: Vec<String>,
 }
 
 #[tokio::main]
@@ -35,37 +40,9 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
-    let text = arguments.policy.as_deref().map_or(Ok(app::DEFAULT_POLICY.into()), read)?;
-    let (app, limits) = app::build(&toml::from_str(&text)?).await?;
-    if let Some(file) = arguments.policy {
-        tokio::spawn(follow(file, text, limits));
-    }
+    let store = Store::open(&arguments.store, OnOutage::Local).await?;
+    let app = app::build(&store, Proxies::trusted(ProxyHeader::XForwardedFor, &arguments.proxy)?)?;
     let listener = tokio::net::TcpListener::bind(arguments.address).await?;
     println!("listening on http://{}", listener.local_addr()?);
     Ok(axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await?)
-}
-
-fn read(file: &Path) -> Result<String, String> {
-    std::fs::read_to_string(file).map_err(|error| format!("{}: {error}", file.display()))
-}
-
-/// Applies each change to the file. One that cannot be used is reported, and changes nothing.
-async fn follow(file: PathBuf, text: String, limits: app::Limits) {
-    let mut seen = Ok(text);
-    loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        let latest = read(&file);
-        if latest == seen {
-            continue;
-        }
-        seen = latest.clone();
-        let applied = async {
-            let config = toml::from_str(&latest?).map_err(|error| error.to_string())?;
-            limits.apply(&config).await.map_err(|error| error.to_string())
-        };
-        match applied.await {
-            Ok(()) => println!("applied {}", file.display()),
-            Err(error) => eprintln!("{error}"),
-        }
-    }
 }

@@ -1,11 +1,11 @@
 use std::net::IpAddr;
 
-use http::header::FORWARDED;
-use http::{HeaderMap, HeaderName};
+use http::HeaderName;
 use limiter_core::ConfigError;
 use limiter_ipcooldown::Networks;
 
 use crate::forwarded::{forwarded_hops, listed_hops};
+use crate::head::Headers;
 
 /// The most proxies that are looked behind.
 const MAX_HOPS: usize = 32;
@@ -28,7 +28,7 @@ pub enum ProxyHeader {
 /// one of them. If a hop cannot be read, the proxy that wrote it counts as the client.
 ///
 /// ```
-/// use limiter_tower::{Proxies, ProxyHeader};
+/// use limiter_http::{Proxies, ProxyHeader};
 ///
 /// let proxies = Proxies::trusted(ProxyHeader::XForwardedFor, ["10.0.0.0/8"])?;
 /// let mut headers = http::HeaderMap::new();
@@ -70,19 +70,16 @@ impl Proxies {
     }
 
     /// The client of a request that came from `peer`, which a Unix socket does not have.
-    pub fn client(&self, peer: Option<IpAddr>, headers: &HeaderMap) -> Option<IpAddr> {
-        const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-        let lines = |name| {
-            headers.get_all::<HeaderName>(name).into_iter().rev().map(|line| line.as_bytes())
-        };
+    pub fn client(&self, peer: Option<IpAddr>, headers: &impl Headers) -> Option<IpAddr> {
+        static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+        static FORWARDED: HeaderName = http::header::FORWARDED;
+        let lines = |name| headers.lines(name).rev();
         match &self.header {
             ProxyHeader::XForwardedFor => {
-                self.walk(peer, lines(X_FORWARDED_FOR).flat_map(listed_hops))
+                self.walk(peer, lines(&X_FORWARDED_FOR).flat_map(listed_hops))
             }
-            ProxyHeader::Forwarded => self.walk(peer, lines(FORWARDED).flat_map(forwarded_hops)),
-            ProxyHeader::Single(name) => {
-                self.walk(peer, lines(name.clone()).flat_map(listed_hops).take(1))
-            }
+            ProxyHeader::Forwarded => self.walk(peer, lines(&FORWARDED).flat_map(forwarded_hops)),
+            ProxyHeader::Single(name) => self.walk(peer, lines(name).flat_map(listed_hops).take(1)),
         }
     }
 

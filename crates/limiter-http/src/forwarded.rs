@@ -53,7 +53,8 @@ fn address(node: &[u8]) -> Option<IpAddr> {
     let node = node.strip_prefix('"').and_then(|node| node.strip_suffix('"')).unwrap_or(node);
     let (host, port) = match node.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']')?,
-        None if node.matches(':').count() == 1 => node.split_at(node.find(':')?),
+        // CloudFront puts a port after an IPv6 address with no brackets.
+        None if node.parse::<IpAddr>().is_err() => node.split_at(node.rfind(':')?),
         None => (node, ""),
     };
     // RFC 7239 lets a proxy hide the port behind a name that starts with an underscore.

@@ -3,7 +3,7 @@ use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use http::HeaderValue;
-use limiter_ipcooldown::IpKey;
+use limiter_ipcooldown::{AddressGroup, IpKey};
 use sha2::{Digest, Sha256};
 
 /// The most bytes that are kept as they are.
@@ -15,7 +15,7 @@ const ROOM: usize = 38;
 /// so a client cannot make the table large with long keys. No text equals an address.
 ///
 /// ```
-/// use limiter_tower::ClientKey;
+/// use limiter_http::ClientKey;
 ///
 /// let address: std::net::IpAddr = "192.0.2.1".parse()?;
 /// assert_ne!(ClientKey::from("192.0.2.1"), ClientKey::from(address));
@@ -51,12 +51,16 @@ impl ClientKey {
         &self.bytes[..self.len.into()]
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 1
+    }
+
     #[inline]
     fn address(&self) -> Option<IpKey> {
         match *self.as_bytes() {
             [kind, ..] if kind != Kind::Address as u8 => None,
             [_, a, b, c, d] => Some(Ipv4Addr::new(a, b, c, d).into()),
-            // The bytes after the /64 are zeros.
+            // A /64 is followed by zeros.
             _ => self.bytes[1..].first_chunk::<16>().map(|&octets| Ipv6Addr::from(octets).into()),
         }
     }
@@ -108,12 +112,24 @@ impl From<IpAddr> for ClientKey {
     }
 }
 
+/// Keeps the whole of the group's prefix, even above 64 bits.
+impl From<AddressGroup> for ClientKey {
+    #[inline]
+    fn from(group: AddressGroup) -> Self {
+        match group.address() {
+            IpAddr::V6(v6) if v6.to_bits() as u64 != 0 => Self::new(Kind::Address, &v6.octets()),
+            address => address.into(),
+        }
+    }
+}
+
 impl Hash for ClientKey {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         // An address hashes as one, so that a table can tell its network.
         match self.address() {
-            Some(address) => address.hash(hasher),
+            Some(address) if self.len <= 9 => address.hash(hasher),
+            Some(address) => (address, &self.as_bytes()[9..]).hash(hasher),
             None => self.as_bytes().hash(hasher),
         }
     }
@@ -126,7 +142,6 @@ impl fmt::Debug for ClientKey {
     }
 }
 
-#[cfg(feature = "store")]
 impl limiter_store::StoreKey for ClientKey {
     const IS_PLAIN: bool = false;
 

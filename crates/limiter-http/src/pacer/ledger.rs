@@ -1,0 +1,71 @@
+//! What this process has done to one upstream's limits, as running totals. The difference between two
+//! readings is what happened while a call was in flight.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use limiter_core::Nanos;
+use parking_lot::Mutex;
+
+pub(super) type SharedLedger = Arc<Mutex<Ledger>>;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub(super) requests: Account,
+    pub(super) tokens: Account,
+    pub(super) ceiling: Option<Ceiling>,
+}
+
+#[derive(Default)]
+pub(super) struct Account {
+    pub(super) totals: Totals,
+    /// When each of the recent charges for others' usage was made.
+    pub(super) lowered_at: Vec<Nanos>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Totals {
+    /// The estimates of all calls.
+    pub(super) sent: i128,
+    pub(super) refunded: i128,
+    /// For each limit of the plan, what was charged for others' usage.
+    pub(super) lowered: [i128; 8],
+    /// The part of that which the store has confirmed.
+    pub(super) confirmed: [i128; 8],
+}
+
+/// An upstream has no more than a certain number of requests until a certain time. Our own limit may
+/// refill sooner.
+#[derive(Clone, Copy)]
+pub(super) struct Ceiling {
+    /// The `sent` of the call whose response said so.
+    pub(super) said_at: i128,
+    /// The `sent` at which they are used up.
+    pub(super) reached_at: i128,
+    pub(super) until: Nanos,
+}
+
+impl Ledger {
+    fn has_ceiling(&self, now: Nanos) -> bool {
+        self.ceiling.is_some_and(|ceiling| ceiling.until > now)
+    }
+}
+
+/// By host.
+#[derive(Default)]
+pub(super) struct Ledgers(Mutex<AHashMap<String, SharedLedger>>);
+
+impl Ledgers {
+    pub(super) fn of(&self, host: String, now: Nanos) -> SharedLedger {
+        let mut ledgers = self.0.lock();
+        if ledgers.len() == ledgers.capacity() && !ledgers.contains_key(&host) {
+            ledgers.retain(|_, ledger| {
+                Arc::strong_count(ledger) > 1 || ledger.lock().has_ceiling(now)
+            });
+            let kept = ledgers.len();
+            ledgers.shrink_to(2 * kept);
+            ledgers.reserve(kept);
+        }
+        Arc::clone(ledgers.entry(host).or_default())
+    }
+}

@@ -1,0 +1,124 @@
+use std::fmt;
+use std::time::Duration;
+
+use limiter_core::Admission;
+use limiter_core::backend::{LimitRole, LimitStatus, Statuses, SteadyClock};
+
+use crate::body_end::{BodyWatch, Settlement};
+use crate::head::ResponseHead;
+use crate::rule::Pricer;
+use crate::stacking::{InnerLayers, Stacking};
+use crate::{ClientKey, CostMeter, HeaderStyle};
+
+/// An admitted request: what is left to do once it has a response. Dropping it keeps the charge, and frees
+/// any seat.
+pub struct Pass {
+    pub(crate) stacking: Stacking,
+    pub(crate) style: HeaderStyle,
+    pub(crate) statuses: Statuses,
+    /// Most requests have none of it, and are moved about the faster.
+    pub(crate) extra: Option<Box<Extra>>,
+}
+
+pub(crate) struct Extra {
+    pub(crate) admission: Admission,
+    pub(crate) terms: Terms,
+    pub(crate) meter: Option<CostMeter>,
+}
+
+/// What is known of a request before its decision.
+#[derive(Default)]
+pub(crate) struct Terms {
+    /// `None` for a claim, which may have several.
+    pub(crate) key: Option<ClientKey>,
+    /// Where to note that an inner layer has found the key spent, and by which clock.
+    pub(crate) note: Option<(u64, SteadyClock)>,
+    pub(crate) cost: u64,
+    pub(crate) pricer: Option<Pricer>,
+    pub(crate) has_receipt: bool,
+    pub(crate) has_seats: bool,
+}
+
+impl Pass {
+    /// What the request is to have among its extensions, if anything.
+    #[inline]
+    pub fn meter(&self) -> Option<CostMeter> {
+        self.extra.as_ref()?.meter.clone()
+    }
+
+    /// Runs `inner`, which calls the service or polls its response.
+    #[inline]
+    pub fn watch<T>(&self, inner: impl FnOnce() -> T) -> T {
+        self.stacking.watch(inner)
+    }
+
+    /// Writes the headers and settles what can be. Keep what it returns with the response's body.
+    #[inline]
+    pub fn finish(&mut self, response: &mut impl ResponseHead) -> Option<Box<BodyWatch>> {
+        let inner = response.inner_layers();
+        if inner.is_some() {
+            self.stacking.note_inner_layer();
+        }
+        self.stacking.note_response();
+        let watch = self
+            .extra
+            .take()
+            .and_then(|extra| self.settle(*extra, inner.unwrap_or_default(), response));
+        self.style.write(response, &self.statuses);
+        watch
+    }
+
+    fn settle(
+        &mut self,
+        extra: Extra,
+        inner: InnerLayers,
+        response: &mut impl ResponseHead,
+    ) -> Option<Box<BodyWatch>> {
+        let Extra {
+            admission,
+            terms: Terms { key, note, cost, pricer, has_receipt, has_seats },
+            meter,
+        } = extra;
+        if let Some((id, clock)) = &note {
+            let own = inner.spent.filter(|(spent, _)| Some(*spent) == key);
+            self.stacking.set_spent(*id, clock.now(), own.map(|(_, time)| time));
+        }
+        if inner.has_refused && has_receipt {
+            admission.settle(0);
+            for status in &mut self.statuses {
+                let refund = if status.role == LimitRole::Seats { 1 } else { cost };
+                status.remaining = status.remaining.saturating_add(refund).min(status.size);
+            }
+            return None;
+        }
+        let spent =
+            [inner.spent, spent(key, &self.statuses)].into_iter().flatten().max_by_key(|it| it.1);
+        if spent.is_some() {
+            response.set_inner_layers(InnerLayers { spent, ..inner });
+        }
+        let settlement = match (pricer, meter) {
+            (Some(Pricer::Head(price)), _) => Settlement::Known(price(&response.parts())),
+            (Some(Pricer::Body(price)), Some(meter)) => Settlement::AtEnd(price, meter),
+            _ => Settlement::Estimate,
+        };
+        let lasts = has_seats || matches!(settlement, Settlement::AtEnd(..));
+        let watch = BodyWatch::new(admission, settlement, response.status());
+        lasts.then(|| Box::new(watch))
+    }
+}
+
+/// `key`, and how long it admits nothing for, if it is spent. An empty key only stands in for one.
+pub(crate) fn spent(
+    key: Option<ClientKey>,
+    statuses: &[LimitStatus],
+) -> Option<(ClientKey, Duration)> {
+    let empty =
+        statuses.iter().filter(|status| status.remaining == 0 && !status.monitor.is_shadow());
+    key.filter(|key| !key.is_empty()).zip(empty.filter_map(|status| status.more_after).max())
+}
+
+impl fmt::Debug for Pass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pass").field("statuses", &self.statuses).finish_non_exhaustive()
+    }
+}
