@@ -32,7 +32,7 @@ fn lines<'a>(
     headers: &'a HeaderMap,
     name: &http::HeaderName,
 ) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a> {
-    headers.get_all(name.as_str()).map(HeaderValue::as_bytes)
+    headers.get_all(name_of(name)).map(HeaderValue::as_bytes)
 }
 
 impl Headers for Request<'_> {
@@ -85,11 +85,22 @@ impl<B> ResponseHead for Response<'_, B> {
 
 const ALIKE: &str = "what is valid in one version of `http` is valid in the other";
 
+/// The names that go on every response, which then need no allocation.
+static USUAL_NAMES: [HeaderName; 5] = [
+    HeaderName::from_static("ratelimit"),
+    HeaderName::from_static("ratelimit-policy"),
+    HeaderName::from_static("x-ratelimit-limit"),
+    HeaderName::from_static("x-ratelimit-remaining"),
+    HeaderName::from_static("x-ratelimit-reset"),
+];
+
+fn name_of(name: &http::HeaderName) -> HeaderName {
+    let usual = USUAL_NAMES.iter().find(|usual| usual.as_str() == name.as_str()).cloned();
+    usual.unwrap_or_else(|| HeaderName::from_bytes(name.as_ref()).expect(ALIKE))
+}
+
 fn convert(name: &http::HeaderName, value: &http::HeaderValue) -> (HeaderName, HeaderValue) {
-    (
-        HeaderName::from_bytes(name.as_ref()).expect(ALIKE),
-        HeaderValue::from_bytes(value.as_bytes()).expect(ALIKE),
-    )
+    (name_of(name), HeaderValue::from_bytes(value.as_bytes()).expect(ALIKE))
 }
 
 pub(crate) fn response_of(response: http::Response<Bytes>) -> HttpResponse<Bytes> {

@@ -93,12 +93,9 @@ impl Gate {
         {
             let statuses = self.status(&**limit, &client.into(), decision);
             return Check::Done(match decision {
-                Ok(allowed) if allowed.remaining() > 0 => Ok(Pass {
-                    stacking: stacking.clone(),
-                    style: self.style,
-                    statuses,
-                    extra: None,
-                }),
+                Ok(allowed) if allowed.remaining() > 0 => {
+                    Ok(Pass::new(stacking, self.style, statuses, None))
+                }
                 _ => {
                     let terms = Terms { key: Some(client.into()), ..Terms::default() };
                     self.conclude(
@@ -153,12 +150,7 @@ impl Gate {
     }
 
     fn uncounted(&self, stacking: &Stacking) -> Pass {
-        Pass {
-            stacking: stacking.clone(),
-            style: self.style,
-            statuses: Statuses::new(),
-            extra: None,
-        }
+        Pass::new(stacking, self.style, Statuses::new(), None)
     }
 
     /// With no headers to write, it is only needed to tell an outer layer of a key that is spent.
@@ -186,7 +178,7 @@ impl Gate {
                     !terms.has_receipt && !terms.has_seats && admission.allowed().remaining() > 0;
                 let meter = matches!(terms.pricer, Some(Pricer::Body(_))).then(CostMeter::default);
                 let extra = (!is_plain).then(|| Box::new(Extra { admission, terms, meter }));
-                Ok(Pass { stacking: stacking.clone(), style: self.style, statuses, extra })
+                Ok(Pass::new(stacking, self.style, statuses, extra))
             }
             Err(denied) => {
                 let inner = terms

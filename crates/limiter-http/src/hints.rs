@@ -1,8 +1,10 @@
 //! What an upstream's response says of its limits.
 
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use http::{HeaderMap, StatusCode};
+use http::header::{AGE, AsHeaderName, DATE, RETRY_AFTER};
+use http::{HeaderMap, HeaderName, StatusCode};
 
 mod ietf;
 mod time;
@@ -102,44 +104,46 @@ const FAMILIES: [Family; 10] = [
     ("anthropic-ratelimit-output-tokens-*", Unit::OutputTokens, Reset::RefilledAfter),
 ];
 
+/// Each family's `limit`, `remaining` and `reset`.
+static NAMES: LazyLock<[[HeaderName; 3]; FAMILIES.len()]> = LazyLock::new(|| {
+    let name = |names: &str, field| names.replace('*', field).parse().expect("a valid name");
+    FAMILIES.map(|(names, ..)| ["limit", "remaining", "reset"].map(|field| name(names, field)))
+});
+
+fn text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
+    headers.get(name).filter(|value| value.len() <= LONGEST_VALUE)?.to_str().ok().map(str::trim)
+}
+
 impl Hints {
     /// Reads a response. Dates are measured from its own `Date`, so that the two clocks need not agree.
     ///
     /// No time is capped, so cap what you obey.
     pub fn of(status: StatusCode, headers: &HeaderMap) -> Self {
-        let text = |name: &str| {
-            headers
-                .get(name)
-                .filter(|value| value.len() <= LONGEST_VALUE)?
-                .to_str()
-                .ok()
-                .map(str::trim)
-        };
         let is_error = status.is_client_error() || status.is_server_error();
         if !is_error && !headers.keys().any(|name| name.as_str().contains("limit")) {
             return Self::default();
         }
-        let date = text("date").and_then(|date| httpdate::parse_http_date(date).ok());
+        let date = text(headers, DATE).and_then(|date| httpdate::parse_http_date(date).ok());
         let times = Times { now: date.unwrap_or_else(SystemTime::now) };
-        let millis = |name| Some(time::seconds(text(name)?)? / 1_000);
+        let millis = |name: &str| Some(time::seconds(text(headers, name)?)? / 1_000);
         let retry_after = || {
             millis("retry-after-ms")
                 .or(millis("x-ms-retry-after-ms"))
-                .or_else(|| times.until(text("retry-after")?))
+                .or_else(|| times.until(text(headers, RETRY_AFTER)?))
         };
-        let read = |&(names, unit, reset): &Family| {
-            let field = |field| text(&names.replace('*', field));
+        let read = |(&(_, unit, kind), [limit, remaining, reset]): (&Family, &[HeaderName; 3])| {
             Some(Allowance {
                 unit,
-                remaining: field("remaining")?.parse().ok()?,
-                limit: field("limit").and_then(|limit| limit.parse().ok()),
-                reset: field("reset").and_then(|text| times.until(text)).map(reset),
+                remaining: text(headers, remaining)?.parse().ok()?,
+                limit: text(headers, limit).and_then(|limit| limit.parse().ok()),
+                reset: text(headers, reset).and_then(|text| times.until(text)).map(kind),
                 window: None,
             })
         };
         // What a cache has kept is no longer so.
-        let is_fresh = text("age").is_none_or(|age| age == "0");
-        let allowances = FAMILIES.iter().filter_map(read).chain(ietf::allowances(headers));
+        let is_fresh = text(headers, AGE).is_none_or(|age| age == "0");
+        let allowances =
+            FAMILIES.iter().zip(&*NAMES).filter_map(read).chain(ietf::allowances(headers));
         Self {
             retry_after: is_error.then(retry_after).flatten(),
             allowances: allowances.filter(|_| is_fresh).collect(),

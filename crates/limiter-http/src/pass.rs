@@ -13,13 +13,18 @@ use crate::{ClientKey, CostMeter, HeaderStyle};
 /// An admitted request: what is left to do once it has a response. Dropping it keeps the charge, and frees
 /// any seat.
 pub struct Pass {
-    pub(crate) stacking: Stacking,
-    pub(crate) style: HeaderStyle,
-    pub(crate) statuses: Statuses,
-    /// Most requests have none of it, and are moved about the faster.
-    pub(crate) extra: Option<Box<Extra>>,
+    stacking: Stacking,
+    /// It is moved with every request and response, so it is kept small.
+    duties: Option<Box<Duties>>,
 }
 
+struct Duties {
+    style: HeaderStyle,
+    statuses: Statuses,
+    extra: Option<Box<Extra>>,
+}
+
+/// What only a request with a receipt, or with its key's last permit, has.
 pub(crate) struct Extra {
     pub(crate) admission: Admission,
     pub(crate) terms: Terms,
@@ -40,10 +45,24 @@ pub(crate) struct Terms {
 }
 
 impl Pass {
+    #[inline]
+    pub(crate) fn new(
+        stacking: &Stacking,
+        style: HeaderStyle,
+        statuses: Statuses,
+        extra: Option<Box<Extra>>,
+    ) -> Self {
+        let has_duties = !statuses.is_empty() || extra.is_some();
+        Self {
+            stacking: stacking.clone(),
+            duties: has_duties.then(|| Box::new(Duties { style, statuses, extra })),
+        }
+    }
+
     /// What the request is to have among its extensions, if anything.
     #[inline]
     pub fn meter(&self) -> Option<CostMeter> {
-        self.extra.as_ref()?.meter.clone()
+        self.duties.as_ref()?.extra.as_ref()?.meter.clone()
     }
 
     /// Runs `inner`, which calls the service or polls its response.
@@ -60,17 +79,19 @@ impl Pass {
             self.stacking.note_inner_layer();
         }
         self.stacking.note_response();
-        let watch = self
-            .extra
+        let mut duties = self.duties.take()?;
+        let Duties { style, statuses, extra } = &mut *duties;
+        let watch = extra
             .take()
-            .and_then(|extra| self.settle(*extra, inner.unwrap_or_default(), response));
-        self.style.write(response, &self.statuses);
+            .and_then(|extra| self.settle(*extra, statuses, inner.unwrap_or_default(), response));
+        style.write(response, statuses);
         watch
     }
 
     fn settle(
-        &mut self,
+        &self,
         extra: Extra,
+        statuses: &mut [LimitStatus],
         inner: InnerLayers,
         response: &mut impl ResponseHead,
     ) -> Option<Box<BodyWatch>> {
@@ -85,14 +106,13 @@ impl Pass {
         }
         if inner.has_refused && has_receipt {
             admission.settle(0);
-            for status in &mut self.statuses {
+            for status in statuses {
                 let refund = if status.role == LimitRole::Seats { 1 } else { cost };
                 status.remaining = status.remaining.saturating_add(refund).min(status.size);
             }
             return None;
         }
-        let spent =
-            [inner.spent, spent(key, &self.statuses)].into_iter().flatten().max_by_key(|it| it.1);
+        let spent = [inner.spent, spent(key, statuses)].into_iter().flatten().max_by_key(|it| it.1);
         if spent.is_some() {
             response.set_inner_layers(InnerLayers { spent, ..inner });
         }
@@ -119,6 +139,6 @@ pub(crate) fn spent(
 
 impl fmt::Debug for Pass {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pass").field("statuses", &self.statuses).finish_non_exhaustive()
+        f.debug_struct("Pass").finish_non_exhaustive()
     }
 }

@@ -39,6 +39,7 @@ pub use limiter_core::backend::ScanCursor;
 use limiter_core::{ConfigError, Outage};
 
 use crate::StoreError;
+pub use crate::background::run_to_end;
 pub use crate::blocking::caller_is_blocking;
 pub use crate::key::KeyBytes;
 pub use crate::namespace::{Namespace, StoredKey};

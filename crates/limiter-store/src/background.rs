@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use async_task::{Runnable, Task};
+use futures_channel::oneshot;
 
 thread_local!(static IS_RUNNING: Cell<bool> = const { Cell::new(false) });
 
@@ -28,4 +29,11 @@ fn run(runnable: Runnable) {
     // A panic in the application's recorder must not end the store's thread. Its hook has reported it.
     _ = std::panic::catch_unwind(|| runnable.run());
     IS_RUNNING.set(was_running);
+}
+
+/// Runs `future` to its end, on no runtime, even if whoever awaits it goes away. It must not block.
+pub async fn run_to_end<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static) -> T {
+    let (sender, output) = oneshot::channel();
+    spawn(async { _ = sender.send(future.await) }).detach();
+    output.await.expect("the future panicked")
 }

@@ -12,6 +12,9 @@ const LONGEST_FIELD: usize = 4_096;
 
 pub(super) fn allowances(headers: &HeaderMap) -> Vec<Allowance> {
     let states = field(headers, "ratelimit");
+    if states.is_empty() {
+        return Vec::new();
+    }
     let Ok(list) = Parser::new(&states).parse::<List>() else {
         return of_draft_7(&states).into_iter().collect();
     };

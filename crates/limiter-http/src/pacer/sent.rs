@@ -16,7 +16,7 @@ use http::{HeaderMap, StatusCode};
 use limiter_core::Nanos;
 use limiter_core::backend::{LimitStatus, Rate};
 use limiter_store::StoreReceipt;
-use limiter_store::backend::BoxFuture;
+use limiter_store::backend::{BoxFuture, run_to_end};
 
 use super::Call;
 use super::ledger::{Account, Ceiling, Ledger, SharedLedger, Totals};
@@ -67,8 +67,15 @@ impl SentCall {
     /// Follows what the response says. Returns the call's seat, if it has one: keep that until the body has
     /// been read.
     pub async fn follow(self, status: StatusCode, headers: &HeaderMap) -> Option<StoreReceipt> {
+        match Hints::of(status, headers) {
+            hints if hints == Hints::default() => self.obey(hints).await,
+            // A caller that gives up must not lose a pause, or leave a charge half booked.
+            hints => run_to_end(self.obey(hints)).await,
+        }
+    }
+
+    async fn obey(self, hints: Hints) -> Option<StoreReceipt> {
         let Self { mut requests, mut tokens, seat, call, longest_block } = self;
-        let hints = Hints::of(status, headers);
         requests.lower(&hints, Unit::Requests).await;
         if let Some(tokens) = &mut tokens {
             tokens.lower(&hints, Unit::Tokens).await;

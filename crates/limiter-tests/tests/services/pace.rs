@@ -1,6 +1,7 @@
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
+use futures::FutureExt;
 use futures::executor::block_on;
 use http::{Request, Response};
 use limiter_testkit::Task;
@@ -178,6 +179,23 @@ async fn processes_that_learn_of_the_same_usage_charge_it_once() {
 }
 
 #[tokio::test]
+async fn a_caller_that_gives_up_while_the_store_is_told_loses_nothing() {
+    in_each_store(async |url| {
+        let key = open(url, &ManualClock::paused())
+            .await
+            .limiter::<str>("api", plan("100/min"))
+            .unwrap()
+            .key("k");
+        let sent = admit(&Pacer::new(key.clone()), &Call::new()).await;
+        let spent = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "50")];
+        _ = answer(sent, &spent).now_or_never();
+        eventually("it pauses", async || key.usage().await.unwrap().blocked_for == Some(secs(50)))
+            .await;
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_budget_for_the_day_is_not_cut_to_what_is_left_of_a_minute() {
     let key = memory(&ManualClock::paused())
         .limiter::<str>("api", plan("60/min, 1000/day"))
@@ -250,7 +268,7 @@ fn an_urgent_call_overtakes_and_no_waiter_holds_the_inner_services_capacity() {
     let send = |url: &str, priority| {
         let request = Request::get(url).extension(Call::new().priority(priority)).body(()).unwrap();
         let response = client.clone().oneshot(request);
-        Task::start(async { response.await.is_ok() })
+        Task::start(response.map(|response| response.is_ok()))
     };
     let mut calls: Vec<_> = (0..9).map(|_| send("http://a.example/", 0)).collect();
     assert_eq!(send("http://b.example/", 0).output(), Some(&true));

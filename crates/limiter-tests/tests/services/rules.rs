@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 
 use axum::body::Body;
+use futures::FutureExt;
 use http::{Request, Response};
 use limiter_testkit::Task;
 use limiter_testkit::shorthand::*;
@@ -20,7 +21,7 @@ fn a_waiter_holds_none_of_the_inner_services_capacity() {
         .service_fn(async |_: Request<Body>| Ok::<_, Infallible>(Response::new(Body::empty())));
     let send = |peer| {
         let response = service.clone().oneshot(request(peer, &[]));
-        Task::start(async { response.await.unwrap().status().as_u16() })
+        Task::start(response.map(|response| response.unwrap().status().as_u16()))
     };
     let mut greedy = [(); 9].map(|()| send("192.0.2.1"));
     assert_eq!(send("192.0.2.2").output(), Some(&200));
