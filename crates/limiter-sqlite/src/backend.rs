@@ -91,8 +91,11 @@ impl Backend for SqliteBackend {
     }
 
     fn ready(&self) -> BoxFuture<Result<(), StoreError>> {
-        let (reply, shared, path) =
-            (self.apply(&[]), Arc::clone(&self.thread.shared), self.path.clone());
+        let (reply, shared, path) = (
+            self.call(Call::Probe, |_| Some(())),
+            Arc::clone(&self.thread.shared),
+            self.path.clone(),
+        );
         Box::pin(async move {
             let Err(failure) = reply.outcome().await else { return Ok(()) };
             Err(match (failure.outage, shared.problem.lock().clone()) {

@@ -28,14 +28,15 @@ impl Checkpoints {
         Self { file, log: log.into(), next_look: Instant::now(), running: None }
     }
 
-    /// Starts one if the log is long. One that fails is tried again after a later commit.
-    pub(crate) fn after_commit(&mut self) {
+    /// Starts one if the log is long, or if the disk is full and the log could use its room again. One that
+    /// fails is tried again after a later commit.
+    pub(crate) fn after_commit(&mut self, is_disk_full: bool) {
         let now = Instant::now();
         if now < self.next_look || self.running.as_ref().is_some_and(|it| !it.is_finished()) {
             return;
         }
         self.next_look = now + LOOK_INTERVAL;
-        if self.log.metadata().is_ok_and(|log| log.len() > LONG_LOG) {
+        if is_disk_full || self.log.metadata().is_ok_and(|log| log.len() > LONG_LOG) {
             let (file, thread) =
                 (self.file.clone(), thread::Builder::new().name("limiter-wal".into()));
             self.running = thread.spawn(move || checkpoint(&file)).ok();

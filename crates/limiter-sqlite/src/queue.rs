@@ -17,11 +17,17 @@ use smallvec::SmallVec;
 const MOST_QUEUED: usize = 100_000;
 
 pub(crate) enum Call {
+    /// Finds out whether the file can be written.
+    Probe,
     Apply(SmallVec<[Step; 1]>),
-    Scan { name: String, from: ScanCursor },
+    Scan {
+        name: String,
+        from: ScanCursor,
+    },
 }
 
 pub(crate) enum Answer {
+    Probed,
     Verdicts(Verdicts),
     Keys(Scanned),
 }

@@ -134,6 +134,7 @@ impl Writer {
             done.push(match call {
                 _ if batch.is_long() => break,
                 Call::Apply(job) => Done::Applied(batch.apply(job)?),
+                Call::Probe => Done::Probed,
                 Call::Scan { name, from } => Done::Scanned(tables.scan(
                     &self.settings.stored_name(name),
                     *from,
@@ -147,13 +148,13 @@ impl Writer {
         let mut is_committing = false;
         let committed = changes.write(tables).map_err(FileError::from).and_then(|inserts| {
             self.sweep.note_inserts(inserts);
-            keep_up(tables, &time, &mut self.sweep, !changes.is_empty() || ceiling.is_some())?;
+            let is_saved = done.iter().any(|done| matches!(done, Done::Probed))
+                || time.is_to_be_saved(!changes.is_empty() || ceiling.is_some());
+            keep_up(tables, &time, &mut self.sweep, is_saved)?;
             is_committing = queue.begin_commit(calls.len());
             if is_committing { Ok(tables.commit()?) } else { Err(FileError::Stalled) }
         });
-        if committed.is_ok() {
-            checkpoints.after_commit();
-        }
+        checkpoints.after_commit(committed == Err(FileError::DiskFull));
         // A refusal needs no room on the disk.
         let failure = committed.as_ref().err().map(|error| Unanswered {
             outage: error.outage(),
@@ -164,6 +165,7 @@ impl Writer {
             (Done::Applied(job), _) => {
                 job.verdicts.map(Answer::Verdicts).map_err(Unanswered::unapplied)
             }
+            (Done::Probed, failure) => failure.map_or(Ok(Answer::Probed), Err),
             (Done::Scanned(keys), _) => Ok(Answer::Keys(keys)),
         }));
         committed.map(|()| ceiling)
@@ -171,13 +173,18 @@ impl Writer {
 }
 
 enum Done {
+    Probed,
     Applied(Applied),
     Scanned(Scanned),
 }
 
 /// Sweeps, and saves the time. A program that runs only for a moment does its share of both.
-fn keep_up(tables: &Tables, time: &Time, sweep: &mut Sweep, writes: bool) -> rusqlite::Result<()> {
-    let is_saved = time.is_to_be_saved(writes);
+fn keep_up(
+    tables: &Tables,
+    time: &Time,
+    sweep: &mut Sweep,
+    is_saved: bool,
+) -> rusqlite::Result<()> {
     if is_saved {
         sweep.ask_for_stretch();
     }

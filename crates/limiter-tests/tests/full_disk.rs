@@ -29,6 +29,7 @@ async fn refusals_stand_and_admissions_are_charged_once_there_is_room() {
         decisions.push(local.try_acquire("ann").await);
     }
     let (spent, other) = tokio::join!(allow.try_acquire("spent"), allow.try_acquire("bob"));
+    let ready = async { Store::open(&url, OnOutage::Deny).await?.ready().await }.await;
     setrlimit(Resource::Fsize, roomy).unwrap();
 
     let seen = decisions.into_iter().flatten().map(|it| (it.remaining(), it.degraded()));
@@ -37,6 +38,7 @@ async fn refusals_stand_and_admissions_are_charged_once_there_is_room() {
         (spent.is_err(), outage(spent), outage(other)),
         (true, None, Some(Outage::Rejected))
     );
+    assert!(ready.unwrap_err().to_string().contains("limits.db: disk I/O error"));
     eventually("the file has had everything", async || local.flush().await.is_ok()).await;
     assert_eq!(left(allow.peek("ann", 0).await), 3);
 }
