@@ -128,6 +128,7 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// Blocks the thread until it has one of `key`'s permits. Each key has its own queue.
+    #[inline]
     pub fn acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision
     where
         K: Borrow<Q>,
@@ -136,14 +137,16 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// Blocks the thread until it has `n` of `key`'s permits.
+    #[inline]
     pub fn acquire_n<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision
     where
         K: Borrow<Q>,
     {
-        pollster::block_on(self.acquire_n_async(key, n))
+        self.take_before_queueing(key, n).unwrap_or_else(|| self.key(key)?.claim(n).acquire())
     }
 
     /// Waits, on any runtime, until it has one of `key`'s permits.
+    #[inline]
     pub async fn acquire_async<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision
     where
         K: Borrow<Q>,
@@ -152,17 +155,19 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// Waits, on any runtime, until it has `n` of `key`'s permits.
+    #[inline]
     pub async fn acquire_n_async<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision
     where
         K: Borrow<Q>,
     {
         match self.take_before_queueing(key, n) {
             Some(decision) => decision,
-            None => Ok(self.key(key)?.claim(n).into_wait(false).await?.0),
+            None => Ok(Box::pin(self.key(key)?.claim(n).into_wait(false)).await?.0),
         }
     }
 
     /// The final decision, unless the request has to queue.
+    #[inline(always)]
     pub(crate) fn take_before_queueing<Q: KeyRef<K> + ?Sized>(
         &self,
         key: &Q,

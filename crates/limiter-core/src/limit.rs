@@ -45,12 +45,6 @@ pub trait Limit<Q: ?Sized>: Send + Sync {
         None
     }
 
-    /// Takes one of `key`'s permits, if this store can answer on the spot. That is the usual request,
-    /// and this spares it the future. With `None`, nothing has been done.
-    fn try_acquire_now(&self, _key: &Q) -> Option<Decision> {
-        None
-    }
-
     /// Starts a request against `key`'s limit.
     fn ask(&self, key: &Q, ask: Ask) -> Answer;
 }
@@ -271,10 +265,6 @@ impl<K: Key + Borrow<Q>, Q: KeyRef<K> + ?Sized, A: Algorithm> Limit<Q> for Keyed
             LimitStatus::new(self.monitor(), &self.algorithm(), decision)
                 .sharpened(|| self.peek(key, 1)),
         )
-    }
-
-    fn try_acquire_now(&self, key: &Q) -> Option<Decision> {
-        Some(self.try_acquire(key))
     }
 
     #[inline]

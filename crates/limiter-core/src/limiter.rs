@@ -1,3 +1,4 @@
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::fmt;
 use core::time::Duration;
@@ -6,10 +7,6 @@ use crate::cell::{Cell, Signal, Usage};
 use crate::context::Context;
 use crate::step::Request;
 use crate::{Algorithm, Claim, Clock, Decision, Denied, Lease, Monitor, Options};
-
-mod acquire;
-
-use acquire::Acquire;
 
 /// One limit. Clones are cheap and share it.
 ///
@@ -126,8 +123,12 @@ impl<A: Algorithm> Limiter<A> {
 
     /// Waits, on any runtime, until it has `n` permits.
     #[inline]
-    pub fn acquire_n_async(&self, n: u64) -> impl Future<Output = Decision> + Send {
-        Acquire::new(self, n)
+    pub async fn acquire_n_async(&self, n: u64) -> Decision {
+        match self.take_before_queueing(n) {
+            Ok(allowed) => Ok(allowed),
+            // Boxed, so that the future of a permit that is free stays small.
+            Err(_) => Ok(Box::pin(self.claim(n).into_wait(false)).await?.0),
+        }
     }
 
     /// A refusal here is not final, so it is not reported.

@@ -89,23 +89,27 @@ impl Gate {
         if let (None, Some(AddressLimit::Plain(limit)), Some(client)) =
             (&rule, &self.per_address, request.client())
             && !stacking.needs_receipt()
-            && let Some(decision) = limit.try_acquire_now(&client.into())
         {
+            let terms = || Terms { key: Some(client.into()), ..Terms::default() };
+            let result = match limit.ask(&client.into(), Ask::new(1)).now() {
+                Ok(result) => result,
+                Err(answer) => {
+                    return PendingCheck::start(
+                        self,
+                        stacking,
+                        request.protocol(),
+                        terms(),
+                        answer,
+                    );
+                }
+            };
+            let decision = result.as_ref().map(Admission::allowed).map_err(|denied| *denied);
             let statuses = self.status(&**limit, &client.into(), decision);
             return Check::Done(match decision {
                 Ok(allowed) if allowed.remaining() > 0 => {
                     Ok(Pass::new(stacking, self.style, statuses, None))
                 }
-                _ => {
-                    let terms = Terms { key: Some(client.into()), ..Terms::default() };
-                    self.conclude(
-                        stacking,
-                        request.protocol(),
-                        terms,
-                        decision.map(Admission::from),
-                        statuses,
-                    )
-                }
+                _ => self.conclude(stacking, request.protocol(), terms(), result, statuses),
             });
         }
         self.check_in_full(stacking, request, rule)

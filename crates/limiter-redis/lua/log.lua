@@ -8,6 +8,7 @@ if letter == 's' then
   local permits, span = unpack('<I8I8', head, 3)
   local call, min, max = redis.call, math.min, math.max
   local key, at, total, used, newest_at
+  local entry_at -- of a charge, which is after `at` for a lease and for what joins its entry
   local kept -- `used`, and what only earlier settings with a longer span would count
   local longer_permits, longer_span, longer_until
   local deep_refunds
@@ -56,6 +57,7 @@ if letter == 's' then
     if deep_refunds then deep_refunds.forget(at - max(span, longer_span)) end
 
     newest_at = tail ~= '' and unpack('<I8', tail) or nil
+    entry_at = max(at, newest_at or 0)
     expired = newest_at and count_up_to(at - span) or 0
     if expired > 0 then used = min(used, (select(2, entry(expired)))) end
     kept, unwanted = used, expired
@@ -86,9 +88,9 @@ if letter == 's' then
   local function save(cost)
     cost = min(cost, MOST_PERMITS - kept)
     if cost > 0 then
-      if newest_at == at then removed[1] = pack('<I8I8', at, total) end
-      total, used, kept, newest_at = (total + cost) % WRAP, used + cost, kept + cost, at
-      add(at, total)
+      if newest_at == entry_at then removed[1] = pack('<I8I8', entry_at, total) end
+      total, used, kept, newest_at = (total + cost) % WRAP, used + cost, kept + cost, entry_at
+      add(entry_at, total)
     end
     local joined = blocks * BLOCK_ENTRIES
     trimmed = unwanted < joined and math.floor(unwanted / BLOCK_ENTRIES) or unwanted - joined + blocks
@@ -109,11 +111,15 @@ if letter == 's' then
 
   local function extras()
     return {
+      open = function(_, _, lasts)
+        entry_at = max(entry_at, at + lasts)
+        return entry_at
+      end,
       refund = function(amount, receipt)
-        local rank = count_up_to(receipt.at)
+        local rank = count_up_to(receipt.tag)
         if rank <= unwanted then return end
         local time, running_total = stored(rank)
-        if time ~= receipt.at then return end
+        if time ~= receipt.tag then return end
         -- The oldest entry that is kept may be kept only in part.
         local whole_cost = rank > 1 and (running_total - select(2, stored(rank - 1))) % WRAP
         local cost = kept - select(2, entry(rank))
@@ -132,8 +138,8 @@ if letter == 's' then
         local is_spent = amount == cost and not (deep_refunds and deep_refunds.at(time) > 0)
         for index, member in ipairs(removed) do
           if #member ~= 16 then error('BADVALUE') end
-          local entry_at, entry_total = unpack('<I8I8', member)
-          if index > 1 or not is_spent then add(entry_at, entry_total - amount) end
+          local its_time, its_total = unpack('<I8I8', member)
+          if index > 1 or not is_spent then add(its_time, its_total - amount) end
         end
         total = (total - amount) % WRAP
         if not added[1] then newest_at = rank > 1 and stored(rank - 1) or nil end

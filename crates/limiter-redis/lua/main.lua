@@ -31,7 +31,7 @@ local function take_steps(replies, server_clock, is_real, grace, nonce, last_vet
       end
       loaded_head = head
     end
-    local distance, receipt_number, last = 0, 0, first + count - 1
+    local distance, receipt_number, lasts, last = 0, 0, 0, first + count - 1
     if action >= TURN then
       -- Its run has no other key.
       if first >= #replies then
@@ -43,7 +43,7 @@ local function take_steps(replies, server_clock, is_real, grace, nonce, last_vet
       end
       last = 0
     elseif action == RESERVE or as_of > 0 then
-      distance, receipt_number = unpack('<I8I8', ARGV[run], extra)
+      distance, receipt_number, lasts = unpack('<I8I8I8', ARGV[run], extra)
     end
 
     for index = first < #replies and #replies or first, last do
@@ -158,7 +158,7 @@ local function take_steps(replies, server_clock, is_real, grace, nonce, last_vet
         if action == RESERVE then
           local open = granted > 0 and extras().open
           if epoch == 0 and granted > 0 then epoch = nonce + index end
-          reply = reply .. pack('<I8I8', granted > 0 and epoch or 0, open and open(cost, receipt_number) or 0)
+          reply = reply .. pack('<I8I8', granted > 0 and epoch or 0, open and open(cost, receipt_number, lasts) or 0)
         end
       elseif action <= RENEW then
         local rule, charged_at, estimate, its_epoch, tag = extras(), unpack('<I8I8I8I8', ARGV[run], extra)

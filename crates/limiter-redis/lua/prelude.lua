@@ -48,7 +48,7 @@ local calendar
 --   extras()                   a table of the functions below
 --   set                        for a state that is not a string: read(key) and write(...)
 --
---   open(cost, number)         gives a receipt for what `save` is to charge, and returns its tag
+--   open(cost, number, lasts)  gives a receipt for what `save` is to charge, and returns its tag
 --   refund(amount, receipt)    where `receipt` has the `at`, `cost` and `tag` of its admission
 --   close(receipt), renew(receipt)
 --   find(receipt)              whether it is open, for an algorithm that knows it by its tag alone

@@ -92,9 +92,9 @@ fn replay<A: Algorithm>(algorithm: &A, charges: &[(u64, u64)]) -> A::State {
 }
 
 /// A sliding limit's usage in two lumps: what has to expire before the request fits, and the rest.
-fn two_lumps<A: Algorithm>(algorithm: &A, view: View) -> A::State {
+fn two_lumps(view: View) -> [(u64, u64); 2] {
     let [used, newest_at, pivot_at, after_pivot, ..] = view;
-    replay(algorithm, &[(pivot_at, used.saturating_sub(after_pivot)), (newest_at, after_pivot)])
+    [(pivot_at, used.saturating_sub(after_pivot)), (newest_at, after_pivot)]
 }
 
 macro_rules! scripted_bucket {
@@ -177,7 +177,7 @@ impl Scripted for SlidingWindow {
     }
 
     fn restore(&self, view: View, _at: Nanos) -> Self::State {
-        two_lumps(self, view)
+        replay(self, &two_lumps(view))
     }
 
     fn effort(&self) -> usize {
@@ -194,8 +194,12 @@ impl Scripted for SlidingLog {
         Ok(vec![permits, period + micros("margin", self.stored_settings())?])
     }
 
-    fn restore(&self, view: View, _at: Nanos) -> Self::State {
-        two_lumps(self, view)
+    fn restore(&self, view: View, now: Nanos) -> Self::State {
+        let mut log = self.fresh();
+        for (at, cost) in two_lumps(view).into_iter().filter(|&(_, cost)| cost > 0) {
+            self.charge_as_of(&mut log, now, from_micros(at), cost);
+        }
+        log
     }
 
     fn effort(&self) -> usize {

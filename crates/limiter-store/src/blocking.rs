@@ -19,14 +19,7 @@ thread_local!(static IS_BLOCKING: Cell<bool> = const { Cell::new(false) });
 pub trait Blocking: Future + Sized {
     /// Blocks the thread until the call is complete.
     fn blocking(self) -> Self::Output {
-        struct Restore(bool);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                IS_BLOCKING.set(self.0);
-            }
-        }
-        let _restore = Restore(IS_BLOCKING.replace(true));
-        pollster::block_on(self)
+        with_blocking(true, || pollster::block_on(self))
     }
 }
 
@@ -36,4 +29,22 @@ impl<F: Future> Blocking for F {}
 /// its work here and spare it two wake-ups.
 pub fn caller_is_blocking() -> bool {
     IS_BLOCKING.get()
+}
+
+/// Runs `send`, whose calls to a store nobody waits for.
+pub(crate) fn in_background<T>(send: impl FnOnce() -> T) -> T {
+    with_blocking(false, send)
+}
+
+fn with_blocking<T>(is_blocking: bool, work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_BLOCKING.set(self.0);
+        }
+    }
+
+    let _restore = Restore(IS_BLOCKING.replace(is_blocking));
+    work()
 }

@@ -121,7 +121,27 @@ impl StoreClaim {
 
     /// Takes the permits if every limit has them now.
     pub async fn try_acquire(&self) -> Decision {
-        together::alone(Attempt::new(self, Goal::Take)).await.report()
+        self.take(false).await
+    }
+
+    async fn take(&self, waits: bool) -> Decision {
+        match self.take_locally(waits) {
+            Some((subject, decision)) => subject.limiter.report(&subject.key, decision),
+            None => self.take_from_store(waits).await,
+        }
+    }
+
+    /// Only a claim on one key can be decided so.
+    fn take_locally(&self, waits: bool) -> Option<(&Subject, Decision)> {
+        let [Part { subject, cost }] = &self.parts[..] else { return None };
+        Some((subject, subject.take_locally(*cost, waits)?))
+    }
+
+    pub(crate) async fn take_from_store(&self, waits: bool) -> Decision {
+        match waits {
+            true => wait::in_line(self, Goal::Take).await.report(),
+            false => together::alone(Attempt::new(self, Goal::Take)).await.report(),
+        }
     }
 
     /// [`try_acquire`](Self::try_acquire) for the engine's own use, which metrics do not count.
@@ -134,7 +154,7 @@ impl StoreClaim {
     /// Dropping the future costs nothing. If that is during the round trip that grants it, the permits go
     /// to the next waiter, and are lost only if there is none that they cover.
     pub async fn acquire(&self) -> Decision {
-        wait::in_line(self, Goal::Take).await.report()
+        self.take(true).await
     }
 
     /// Like [`try_acquire`](Self::try_acquire), with a receipt to settle at the true cost.

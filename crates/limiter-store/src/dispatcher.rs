@@ -105,6 +105,14 @@ impl Dispatcher {
         Ok(())
     }
 
+    /// Runs `work` in the background. A flush waits for it.
+    pub(crate) fn track(&self, work: impl Future<Output = ()> + Send + 'static) {
+        drop(self.outstanding.track(async {
+            work.await;
+            Ok(())
+        }));
+    }
+
     /// Sends a step that nothing depends on.
     pub(crate) fn hint(&self, step: Step) {
         spawn(self.backend.apply(&[step]).outcome()).detach();

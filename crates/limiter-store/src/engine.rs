@@ -15,8 +15,8 @@ use crate::backend::Backend;
 use crate::dispatcher::Dispatcher;
 use crate::memory::Memory;
 use crate::namespace::Namespace;
-use crate::subject::Shared;
-use crate::{Confirmation, Names, OnOutage, Plan, StoreError, StoreLimiter, background};
+use crate::shared::Shared;
+use crate::{Confirmation, Names, OnOutage, Plan, StoreError, StoreLimiter, background, lease};
 
 /// Runs limiters over one [`Backend`]. Clones are cheap, and share it.
 ///
@@ -31,7 +31,7 @@ pub(crate) struct Core {
     /// Tells this process from the others that wait for a key.
     pub(crate) process: u64,
     pub(crate) is_closed: AtomicBool,
-    options: Options,
+    pub(crate) options: Options,
     /// Kept while the engine lives, since in memory they hold the usage.
     namespaces: Mutex<HashMap<String, Arc<Namespace>>>,
     names: Names,
@@ -130,20 +130,31 @@ impl Engine {
     }
 
     /// Confirms every settlement, block, reset and release so far, and whatever was admitted during an
-    /// outage. It fails if the store does not have all that, or if a change has been lost since the last
+    /// outage. Leases go back first. It fails if the store does not have all that, or if a change has been lost since the last
     /// flush.
     pub fn flush(&self) -> Confirmation {
-        self.0.dispatcher.flush()
+        self.0.flush()
     }
 
     /// [Closes](StoreLimiter::close) every limiter, present and future.
     pub fn close(&self) {
         self.0.is_closed.store(true, SeqCst);
+        self.0.end_leases();
         self.0.names.limiters().iter().for_each(|limiter| limiter.wake_first_waiters());
     }
 }
 
 impl Core {
+    pub(crate) fn flush(&self) -> Confirmation {
+        self.end_leases();
+        self.dispatcher.flush()
+    }
+
+    fn end_leases(&self) {
+        let namespaces: Vec<_> = self.namespaces.lock().values().cloned().collect();
+        namespaces.iter().for_each(|namespace| lease::end_all(&self.dispatcher, namespace));
+    }
+
     pub(crate) fn check(&self, plan: &Plan) -> Result<(), ConfigError> {
         plan.check()?;
         plan.rules().iter().try_for_each(|rule| self.dispatcher.backend.check(rule))

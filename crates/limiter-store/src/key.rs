@@ -1,4 +1,5 @@
 use std::fmt::Display;
+use std::hash::{Hash, Hasher};
 use std::io::Write;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -115,9 +116,11 @@ macro_rules! keys_behind {
 keys_behind!(&K, Box<K>, Arc<K>);
 
 /// A key as stores keep it: up to 64 bytes as they are, and a longer one as its SHA-256 in hex.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct KeyBytes {
-    bytes: SmallVec<[u8; 32]>,
+    /// Zeros after the first `len`. Nothing is on the heap, so that no decision has to allocate.
+    bytes: [u8; LONGEST_VERBATIM],
+    len: u8,
     is_digest: bool,
     /// A table learns a key's network from its hash.
     address: Option<IpKey>,
@@ -125,29 +128,32 @@ pub struct KeyBytes {
 
 impl KeyBytes {
     /// The stored form of `key`.
-    #[inline]
+    #[inline(always)]
     pub fn of(key: &(impl StoreKey + ?Sized)) -> Self {
-        let address = key.key_address();
-        match key.key_bytes().as_ref() {
-            short if short.len() <= LONGEST_VERBATIM => {
-                Self { address, ..Self::stored(short, false) }
-            }
-            long => Self {
-                address,
-                ..Self::stored(format!("{:x}", Sha256::digest(long)).as_bytes(), true)
-            },
-        }
+        Self { address: key.key_address(), ..Self::stored(key.key_bytes().as_ref(), false) }
     }
 
     /// A key that a store has read back.
-    #[inline]
+    #[inline(always)]
     pub fn stored(bytes: &[u8], is_digest: bool) -> Self {
-        Self { bytes: SmallVec::from_slice(bytes), is_digest, address: None }
+        let mut key = Self { bytes: [0; _], len: bytes.len() as u8, is_digest, address: None };
+        match key.bytes.get_mut(..bytes.len()) {
+            Some(start) => start.copy_from_slice(bytes),
+            None => key.fill_with_digest(bytes),
+        }
+        key
+    }
+
+    #[cold]
+    fn fill_with_digest(&mut self, long: &[u8]) {
+        write!(&mut self.bytes[..], "{:x}", Sha256::digest(long)).expect("it has 64 digits");
+        (self.len, self.is_digest) = (LONGEST_VERBATIM as u8, true);
     }
 
     /// The key, or its digest.
+    #[inline]
     pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes
+        &self.bytes[..self.len.into()]
     }
 
     /// Whether the key was too long to keep.
@@ -156,11 +162,11 @@ impl KeyBytes {
     }
 }
 
-/// A derived clone would copy byte by byte.
-impl Clone for KeyBytes {
-    #[inline]
-    fn clone(&self) -> Self {
-        Self { bytes: SmallVec::from_slice(&self.bytes), ..*self }
+impl Hash for KeyBytes {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write(self.as_bytes());
+        self.address.inspect(|address| address.hash(hasher));
     }
 }
 

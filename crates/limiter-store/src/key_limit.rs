@@ -22,22 +22,35 @@ impl KeyLimit {
     /// Takes `n` permits if they are all there now.
     #[inline]
     pub async fn try_acquire_n(&self, n: u64) -> Decision {
-        let decision = match self.0.take_in_memory(n) {
-            Some(decision) => decision,
-            None => {
-                let plan = self.0.plan();
-                let Some(rule) = plan.only_rule() else {
-                    return Box::pin(self.claim(n).try_acquire()).await;
-                };
-                self.0.decide_one(&plan, rule, Goal::Take, n).await
-            }
-        };
-        self.0.limiter.report(&self.0.key, decision)
+        self.take(n, false).await
+    }
+
+    #[inline(always)]
+    async fn take(&self, n: u64, waits: bool) -> Decision {
+        match self.0.take_locally(n, waits) {
+            Some(decision) => self.0.limiter.report(&self.0.key, decision),
+            // Boxed, so that the future of a local decision stays small.
+            None => Box::pin(self.take_from_store(n, waits)).await,
+        }
+    }
+
+    pub(crate) async fn take_from_store(&self, n: u64, waits: bool) -> Decision {
+        let plan = self.0.plan();
+        match plan.only_rule().filter(|_| !waits) {
+            Some(rule) => self
+                .0
+                .limiter
+                .report(&self.0.key, self.0.decide_one(&plan, rule, Goal::Take, n).await),
+            None => Box::pin(self.claim(n).take_from_store(waits)).await,
+        }
     }
 
     /// What [`try_acquire_n`](Self::try_acquire_n) would answer. It writes nothing.
     pub async fn peek(&self, n: u64) -> Decision {
         let plan = self.0.plan();
+        if let Some(allowed) = self.0.limiter.peek_leased(&self.0.key, &plan, n) {
+            return Ok(allowed);
+        }
         match plan.only_rule() {
             Some(rule) => self.0.decide_one(&plan, rule, Goal::Peek, n).await,
             None => Box::pin(self.claim(n).peek()).await,
@@ -51,7 +64,7 @@ impl KeyLimit {
 
     /// Waits until it has `n` permits.
     pub async fn acquire_n(&self, n: u64) -> Decision {
-        self.claim(n).acquire().await
+        self.take(n, true).await
     }
 
     /// A request for `n` permits, to give a timeout, a priority, a receipt or more limits.
@@ -104,7 +117,11 @@ impl KeyLimit {
             .flat_map(Plan::rules)
             .filter(|other| own().all(|rule| rule.settings.kind() != other.settings.kind()));
         let job: Job = own().chain(others).map(|rule| self.0.step(rule, action)).collect();
-        self.0.change_alike(job)
+        // Before, so that a reset forgets what the stock was used for; and after, for an order in between.
+        limiter.end_lease(&self.0.key);
+        let confirmation = self.0.change_alike(job);
+        limiter.end_lease(&self.0.key);
+        confirmation
     }
 
     /// [`Limit::ask`], for this key.

@@ -1,12 +1,15 @@
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use limiter_core::backend::{HasWaiters, LimitStatus, SteadyClock};
-use limiter_core::{ConfigError, Decision, Monitor};
+use limiter_core::{Admission, Answer, Ask, ConfigError, Decision, Monitor};
 
 use crate::key::KeyBytes;
-use crate::subject::{Shared, Subject};
+use crate::shared::Shared;
+use crate::subject::Subject;
 use crate::{Confirmation, KeyLimit, Plan, RefusedKey, StoreKey};
 
 /// A plan for each key, in any store and for any type of key. Clones are cheap.
@@ -35,20 +38,48 @@ impl StoreLimiter {
         async move { limit.try_acquire_n(n).await }
     }
 
-    /// Takes one of `key`'s permits, if that needs no waiting for the store. With `None`, nothing has
-    /// been done.
-    #[inline]
-    pub fn try_acquire_now<Q: StoreKey + ?Sized>(&self, key: &Q) -> Option<Decision> {
-        let key = self.0.engine.is_memory.then(|| KeyBytes::of(key))?;
-        let decision = self.0.take_in_memory(&key, &self.0.plan.load(), 1)?;
-        Some(self.0.report(&key, decision))
+    /// [`try_acquire_n`](Self::try_acquire_n), or [`acquire_n`](Self::acquire_n) if it `WAITS`, on a limiter that
+    /// the future keeps by way of `handle`. That can be cheaper than a clone.
+    #[inline(always)]
+    pub fn acquire_through<
+        const WAITS: bool,
+        H: Deref<Target = Arc<Self>> + Send,
+        Q: StoreKey + ?Sized,
+    >(
+        handle: H,
+        key: &Q,
+        n: u64,
+    ) -> impl Future<Output = Decision> + Send + use<WAITS, H, Q> {
+        let key = KeyBytes::of(key);
+        async move {
+            if let Some(decision) = handle.0.take_locally(&key, None, n, WAITS) {
+                return handle.0.report(&key, decision);
+            }
+            let limit = KeyLimit(Subject { limiter: Arc::clone(&handle.0), key, own_plan: None });
+            drop(handle);
+            Box::pin(limit.take_from_store(n, WAITS)).await
+        }
     }
 
-    /// Describes the limit after a decision of [`try_acquire_now`](Self::try_acquire_now).
+    /// [`Limit::ask`](limiter_core::Limit::ask).
+    #[inline]
+    pub fn ask<Q: StoreKey + ?Sized>(&self, key: &Q, ask: Ask) -> Answer {
+        let (limiter, key, plan) = (&self.0, KeyBytes::of(key), self.0.plan_id());
+        // The statuses of several limits have to come with the answer.
+        if ask == Ask::new(ask.cost)
+            && plan.has_one_limit()
+            && let Some(decision) = limiter.take_from_known_key(&key, plan, ask.cost, false)
+        {
+            return Answer::ready(limiter.report(&key, decision).map(Admission::from));
+        }
+        KeyLimit(Subject { limiter: Arc::clone(limiter), key, own_plan: None }).into_answer(ask)
+    }
+
+    /// Describes the limit after a decision that [`ask`](Self::ask) made on the spot.
     pub fn status<Q: StoreKey + ?Sized>(&self, key: &Q, decision: Decision) -> Option<LimitStatus> {
         let status =
             LimitStatus::new(self.monitor(), &self.0.plan.load().only_rule()?.settings, decision);
-        // That was in memory, so this does not wait.
+        // A lease leaves permits, so only memory needs the peek, and that does not wait.
         Some(status.sharpened(|| pollster::block_on(self.peek(key, 1))))
     }
 
@@ -81,8 +112,8 @@ impl StoreLimiter {
         key: &Q,
         n: u64,
     ) -> impl Future<Output = Decision> + Send + use<Q> {
-        let claim = self.key(key).claim(n);
-        async move { claim.acquire().await }
+        let limit = self.key(key);
+        async move { limit.acquire_n(n).await }
     }
 
     /// Forgets `key`'s usage and ends any block on it.
@@ -115,9 +146,20 @@ impl StoreLimiter {
     /// If the store cannot run `plan`.
     pub fn reconfigure(&self, plan: Plan) -> Result<(), ConfigError> {
         self.check(&plan)?;
-        self.0.plan.store(Arc::new(plan.on_clock(&self.0.context.clock)));
+        self.0.end_leases();
+        self.0.set_plan(&plan);
         self.0.wake_first_waiters();
         Ok(())
+    }
+
+    /// Lets this process take permits ahead for its busy keys, and spend them in memory for up to `time`.
+    /// `None` turns that off. It changes nothing if the store is memory.
+    ///
+    /// # Errors
+    ///
+    /// If `time` is outside 10 ms to a minute.
+    pub fn set_lease(&self, time: Option<Duration>) -> Result<(), ConfigError> {
+        self.0.set_lease_time(time)
     }
 
     /// The plan now in force.
@@ -134,12 +176,13 @@ impl StoreLimiter {
     /// [`Reason::Closed`](limiter_core::Reason::Closed). Calls that do not wait go on working.
     pub fn close(&self) {
         self.0.is_closed.store(true, SeqCst);
+        self.0.end_leases();
         self.0.wake_first_waiters();
     }
 
     /// Confirms every settlement, block, reset and release so far, on the whole store.
     pub fn flush(&self) -> Confirmation {
-        self.0.engine.dispatcher.flush()
+        self.0.engine.flush()
     }
 
     /// The keys that this process has refused most, up to 32, from the most refused down.

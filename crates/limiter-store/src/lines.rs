@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use limiter_core::Nanos;
-use limiter_core::backend::{Context, Signal, WAITER_BYTES};
+use limiter_core::backend::{Context, MAX_LATENESS, Signal, SteadyClock, WAITER_BYTES};
 use parking_lot::Mutex;
 
 use crate::claim::Mailbox;
@@ -53,6 +53,8 @@ pub(crate) struct Lines {
     /// The last heads of a few lines, newest last. A caller that waits in a loop empties its line each
     /// time round, and still has its lateness to make up.
     recent: Mutex<Vec<(KeyBytes, Head)>>,
+    /// Until when any of those can matter.
+    recent_until: AtomicU64,
 }
 
 #[derive(Default)]
@@ -82,6 +84,11 @@ pub(crate) struct Head {
 }
 
 impl Head {
+    /// Until when a caller that finds the line empty may still be charged as of `as_of`.
+    pub(crate) fn catches_up_until(&self) -> Nanos {
+        self.due + self.round_trip + MAX_LATENESS
+    }
+
     /// A waiter has been charged as of `as_of` in the store, which was `due` here.
     pub(crate) fn served(&mut self, as_of: Nanos, due: Nanos, now: Nanos) {
         (self.as_of, self.due, self.served_at) = (as_of, due, now);
@@ -98,6 +105,13 @@ impl Lines {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.waiting.load(SeqCst) == 0
+    }
+
+    /// Whether a caller that waits might be charged in the past, to make up for lateness.
+    #[inline]
+    pub(crate) fn may_catch_up(&self, clock: &SteadyClock) -> bool {
+        let until = Nanos(self.recent_until.load(Relaxed));
+        until > Nanos::ZERO && clock.now() <= until
     }
 
     /// The line's head, if that is ahead of `rank`.
@@ -173,6 +187,7 @@ impl Lines {
             recent.remove(index);
         }
         recent.push((key.clone(), head));
+        self.recent_until.fetch_max(head.catches_up_until().0, Relaxed);
     }
 
     fn recent_head(&self, key: &KeyBytes) -> Head {

@@ -6,7 +6,7 @@ use limiter_core::ConfigError;
 use parking_lot::Mutex;
 
 use crate::StoreLimiter;
-use crate::subject::Shared;
+use crate::shared::Shared;
 
 /// The limiters that this process has in one store, so that two do not share a name by mistake.
 #[derive(Default)]

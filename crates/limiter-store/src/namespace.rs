@@ -8,6 +8,7 @@ use limiter_core::backend::StateTable;
 use limiter_core::{ConfigError, Options};
 
 use crate::key::KeyBytes;
+use crate::lease::Stocks;
 use crate::lines::Lines;
 use crate::record::Record;
 
@@ -22,6 +23,8 @@ pub struct Namespace {
     table_options: Options,
     /// Whether `table` is kept in step with a shared store.
     pub(crate) is_followed: AtomicBool,
+    /// Once a limiter has leases.
+    pub(crate) stocks: OnceLock<Stocks>,
 }
 
 impl Namespace {
@@ -40,6 +43,7 @@ impl Namespace {
             table: OnceLock::new(),
             table_options,
             is_followed: false.into(),
+            stocks: OnceLock::new(),
         })
     }
 

@@ -8,6 +8,7 @@ use limiter_core::backend::{Rate, SteadyClock};
 use limiter_core::{Algorithm, ConfigError, Nanos, Quota, Reason, nonzero};
 use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
 
+use crate::plan_id::{PlaceInPlan, PlanId};
 use crate::settings::{AlgorithmKind, Lane, Rule, Settings};
 
 mod text;
@@ -35,6 +36,7 @@ const MOST_LIMITS: usize = 8;
 pub struct Plan(Arc<Limits>);
 
 struct Limits {
+    id: PlanId,
     /// Never empty. A plan with no limits has one that only looks for a block.
     rules: Vec<Arc<Rule>>,
     allowance: Allowance,
@@ -94,6 +96,11 @@ impl Plan {
     /// Each limit's algorithm and settings.
     pub fn settings(&self) -> impl Iterator<Item = Settings> {
         self.rules().iter().filter(|_| self.is_limited()).map(|rule| rule.settings)
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> PlanId {
+        self.0.id
     }
 
     #[inline]
@@ -189,12 +196,22 @@ impl Plan {
     fn without_limits(allowance: Allowance) -> Self {
         let roomy = TokenBucket::new(Quota::per_second(nonzero!(1_000_000u32)));
         let rules = vec![Arc::new(Rule::new(roomy.into(), Lane::Only, false))];
-        Self(Arc::new(Limits { rules, allowance, fault: None, on_real_time: OnceLock::new() }))
+        Self(Arc::new(Limits {
+            id: PlanId::new(0, false),
+            rules,
+            allowance,
+            fault: None,
+            on_real_time: OnceLock::new(),
+        }))
     }
 
     pub(crate) fn of(limits: Vec<Settings>) -> Self {
-        let rules = (0..limits.len()).map(|index| Arc::new(rule(&limits, index))).collect();
+        let id = PlanId::new(limits.len(), limits.iter().any(Settings::grows));
+        let place = |position| PlaceInPlan { plan: id, position, limits: limits.len() };
+        let rules =
+            (0..limits.len()).map(|at| Arc::new(rule(&limits, at).placed(place(at)))).collect();
         Self(Arc::new(Limits {
+            id,
             rules,
             allowance: Allowance::Limited,
             fault: fault(&limits),

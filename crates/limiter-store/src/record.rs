@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use limiter_core::backend::{MAX_LATENESS, TableState, retry_time};
-use limiter_core::{Algorithm, Decision, Nanos};
+use limiter_core::{Algorithm, Nanos};
 use smallvec::SmallVec;
 
 use crate::settings::{AlgorithmKind, Lane, Rule};
@@ -13,8 +13,10 @@ use crate::turns::{TurnKind, Turns};
 #[cfg(feature = "bytes")]
 mod bytes;
 mod follow;
+mod plain;
 mod stored;
 
+pub(crate) use plain::PlainTake;
 use stored::Stored;
 
 /// All that a store keeps for one key under one name.
@@ -47,30 +49,6 @@ impl Record {
     pub fn expires_at(&self) -> Nanos {
         let turns = self.turns.as_ref().map_or(Nanos::ZERO, |turns| turns.forget_at());
         self.limits.iter().map(Stored::expires_at).fold(turns, Nanos::max)
-    }
-
-    /// Takes `cost` if the key has only this limit, live and not blocked. That is most requests, and
-    /// it saves them a third of their time. With `None`, nothing has been done.
-    #[inline(always)]
-    pub(crate) fn take_plainly(
-        &mut self,
-        rule: &Arc<Rule>,
-        cost: u64,
-        now: Nanos,
-    ) -> Option<Decision> {
-        let [stored] = &mut self.limits[..] else { return None };
-        let is_plain = Arc::ptr_eq(&stored.rule, rule)
-            && stored.period.is_none()
-            && (stored.time.max(stored.blocked_until)..stored.forget_at).contains(&now);
-        if !is_plain || cost == 0 {
-            return None;
-        }
-        let decision = rule.settings.check(&stored.state, now, cost);
-        if decision.is_ok() {
-            rule.settings.charge(&mut stored.state, now, cost);
-            (stored.time, stored.forget_at) = (now, rule.settings.forget_at(&stored.state));
-        }
-        Some(decision)
     }
 
     pub(crate) fn step(
@@ -144,6 +122,9 @@ impl Record {
         let (verdict, was_written) = stored.take(action, (now, blocked_until), is_vetoed);
         if (was_moved || was_written) && !only_looks {
             if !keeps_settings {
+                if stored.rule.place.plan != rule.place.plan {
+                    stored.rule = Arc::clone(rule);
+                }
                 let is_alone = rule.lane == Lane::Only && !has_others;
                 stored.period = (!is_alone).then(|| rule.settings.quota().period_nanos());
             }

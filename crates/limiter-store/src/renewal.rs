@@ -10,8 +10,9 @@ use smallvec::smallvec;
 use crate::key::KeyBytes;
 use crate::seats::SEAT_LEASE;
 use crate::settings::Rule;
+use crate::shared::Shared;
 use crate::step::{Action, Job, Mark};
-use crate::subject::{Shared, Subject};
+use crate::subject::Subject;
 
 /// Two renewals in a row can be lost before the seat is.
 const INTERVAL: Nanos = Nanos(SEAT_LEASE.0 * 3 / 10);

@@ -10,6 +10,7 @@ use limiter_core::{Algorithm, Allowed, Charge, Decision, Nanos, Quota};
 use limiter_ipcooldown::BanRule;
 use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
 
+use crate::plan_id::PlaceInPlan;
 use crate::seats::Seats;
 
 /// Runs `$body` on the algorithm and the state inside two enums of the same kind.
@@ -55,6 +56,10 @@ macro_rules! algorithms {
             /// Which algorithm these are for.
             pub fn kind(&self) -> AlgorithmKind {
                 match self { $(Self::$kind(_) => AlgorithmKind::$kind),* }
+            }
+
+            pub(crate) fn grows(&self) -> bool {
+                match self { $(Self::$kind(_) => $kind::GROWS),* }
             }
 
             /// The algorithm, if it is an `A`.
@@ -163,6 +168,23 @@ impl Settings {
         }
     }
 
+    /// Charges permits that may be spent up to `lasts` later, and returns the time that a refund finds
+    /// them by. Only a log can count from a later time; a lease allows for that in the others.
+    pub(crate) fn charge_lasting(
+        &self,
+        state: &mut State,
+        now: Nanos,
+        cost: u64,
+        lasts: Nanos,
+    ) -> Nanos {
+        let (Self::SlidingLog(log), State::SlidingLog(entries)) = (self, &mut *state) else {
+            self.charge(state, now, cost);
+            return now;
+        };
+        log.charge_as_of(entries, now, now + lasts, cost);
+        log.idle_at(entries) - self.span()
+    }
+
     /// Whether a store finds a receipt by [its number](crate::backend::Demand::receipt), so that
     /// ending one twice does no harm.
     pub(crate) fn knows_receipts_by_number(&self) -> bool {
@@ -201,6 +223,7 @@ pub struct Rule {
     pub lane: Lane,
     /// If not, it only checks usage that another limit of the plan records.
     pub(crate) is_charged: bool,
+    pub(crate) place: PlaceInPlan,
     prepared: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -211,7 +234,17 @@ impl Rule {
     }
 
     pub(crate) fn new(settings: Settings, lane: Lane, is_charged: bool) -> Self {
-        Self { settings, lane, is_charged, prepared: OnceLock::new() }
+        Self {
+            settings,
+            lane,
+            is_charged,
+            place: PlaceInPlan::default(),
+            prepared: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn placed(self, place: PlaceInPlan) -> Self {
+        Self { place, ..self }
     }
 
     /// The rule in a store's own form. It is made once, and kept with the rule.

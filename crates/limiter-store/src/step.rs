@@ -88,6 +88,8 @@ pub struct Demand {
     /// For a reservation: a random number below 2^52. It is the [`Mark::tag`] of seats and of a login,
     /// so that those can be ended even if the reply is lost.
     pub receipt: u64,
+    /// For a reservation: how much later its permits may be spent. A sliding log counts them from then.
+    pub lasts: Nanos,
 }
 
 /// What comes of a [`Demand`].
@@ -109,8 +111,8 @@ impl Demand {
     /// A request that stands alone and does not wait.
     pub fn new(goal: Goal, cost: u64) -> Self {
         let receipt = if goal == Goal::Reserve { fastrand::u64(1..1 << 52) } else { 0 };
-        let (as_of, distance) = Default::default();
-        Self { goal, cost, is_paced: false, is_guarded: false, as_of, distance, receipt }
+        let (as_of, distance, lasts) = Default::default();
+        Self { goal, cost, is_paced: false, is_guarded: false, as_of, distance, receipt, lasts }
     }
 
     /// Whether it was charged, given its verdict and whether a step before it had vetoed.

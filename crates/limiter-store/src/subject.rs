@@ -2,130 +2,21 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
 use std::task::Poll;
 
-use arc_swap::ArcSwap;
-use limiter_core::backend::{Context, HasWaiters, MAX_LATENESS, Statuses, behind_waiters};
-use limiter_core::{Algorithm, Decision, Denied, Nanos, Options, Reason};
+use limiter_core::backend::{MAX_LATENESS, Statuses, behind_waiters};
+use limiter_core::{Algorithm, Decision, Denied, Nanos, Reason};
 
 use crate::backend::Unanswered;
 use crate::dispatcher::Answered;
-use crate::engine::Core;
 use crate::key::KeyBytes;
 use crate::lines::Rank;
-use crate::most_refused::MostRefused;
-use crate::namespace::{Namespace, StoredKey};
-use crate::settings::{AlgorithmKind, Rule, Settings};
-use crate::step::{Action, Demand, Goal, Job, Start, Step, Verdicts};
+use crate::namespace::StoredKey;
+use crate::settings::{AlgorithmKind, Rule};
+use crate::shared::Shared;
+use crate::step::{Action, Demand, Goal, Job, Step, Verdicts};
 use crate::turns::{Turn, TurnKind};
-use crate::{Confirmation, OnOutage, Plan, memory, outage};
-
-/// What the clones of one limiter share.
-pub(crate) struct Shared {
-    pub(crate) engine: Arc<Core>,
-    pub(crate) namespace: Arc<Namespace>,
-    pub(crate) context: Context,
-    pub(crate) on_outage: OnOutage,
-    /// Whether a key may have usage under algorithms that its present plan does not have.
-    pub(crate) takes_any_algorithm: bool,
-    pub(crate) most_refused: MostRefused,
-    pub(crate) is_closed: AtomicBool,
-    pub(crate) plan: ArcSwap<Plan>,
-    /// A bucket's starting level, and when it has refilled.
-    start: Option<(Start, Nanos)>,
-}
-
-impl Shared {
-    pub(crate) fn new(
-        engine: Arc<Core>,
-        namespace: Arc<Namespace>,
-        plan: Plan,
-        on_outage: OnOutage,
-        options: &Options,
-        takes_any_algorithm: bool,
-    ) -> Arc<Self> {
-        let context = Context::new(options);
-        let shared = Arc::new(Self {
-            start: plan
-                .only_rule()
-                .and_then(|rule| start_of(&rule.settings, engine.dispatcher.clock.now())),
-            plan: ArcSwap::from_pointee(plan.on_clock(&context.clock)),
-            engine,
-            namespace,
-            context,
-            on_outage,
-            takes_any_algorithm,
-            most_refused: MostRefused::default(),
-            is_closed: false.into(),
-        });
-        shared.context.wake_on_shadow(Arc::downgrade(&shared));
-        shared
-    }
-
-    pub(crate) fn plan(&self) -> Plan {
-        Plan::clone(&self.plan.load())
-    }
-
-    pub(crate) fn is_closed(&self) -> bool {
-        self.is_closed.load(SeqCst) || self.engine.is_closed.load(SeqCst)
-    }
-
-    #[inline]
-    fn start(&self, rule: &Rule) -> Start {
-        let applies = |&(_, ends): &(_, Nanos)| {
-            rule.settings.kind() == AlgorithmKind::TokenBucket
-                && self.engine.dispatcher.clock.now() < ends
-        };
-        self.start.filter(applies).unwrap_or_default().0
-    }
-
-    /// Decides a plain request in memory, with no step, job or future. `None` if it is not that plain.
-    #[inline]
-    pub(crate) fn take_in_memory(
-        &self,
-        key: &KeyBytes,
-        plan: &Plan,
-        cost: u64,
-    ) -> Option<Decision> {
-        let rule = plan
-            .only_rule()
-            .filter(|_| self.engine.is_memory && self.namespace.lines.is_empty())
-            // One that can never pass reaches no store, and so changes no settings.
-            .filter(|rule| cost <= 1 || cost <= rule.settings.max_cost())?;
-        let decision = self.namespace.table().edit(key, |record, now| {
-            record.take_plainly(rule, cost, now).unwrap_or_else(|| {
-                let take = Action::Decide(Demand::new(Goal::Take, cost));
-                let verdict = record.step(rule, self.start(rule), take, now, &mut false);
-                verdict.expect("the step decides").decision
-            })
-        });
-        Some(decision.unwrap_or_else(Err))
-    }
-
-    /// Counts a final decision, and returns it as the caller gets it.
-    #[inline]
-    pub(crate) fn report(&self, key: &KeyBytes, decision: Decision) -> Decision {
-        if decision.is_err() {
-            self.most_refused.count(key);
-        }
-        self.context.report(decision)
-    }
-}
-
-impl HasWaiters for Shared {
-    fn wake_first_waiters(&self) {
-        self.namespace.lines.wake_all();
-    }
-}
-
-fn start_of(settings: &Settings, now: Nanos) -> Option<(Start, Nanos)> {
-    let state = settings.starting(now);
-    let refilled_at = Some(settings.idle_at(&state)).filter(|&at| at > now)?;
-    let level = settings.check(&state, now, 0).map_or(0, |allowed| allowed.remaining());
-    Some((Start { used: settings.max_cost() - level, at: now }, refilled_at))
-}
+use crate::{Confirmation, Plan, memory, outage};
 
 #[derive(Clone)]
 pub(crate) struct Subject {
@@ -182,13 +73,10 @@ impl Subject {
         self.step(rule, Action::Turn(turn))
     }
 
-    #[inline]
-    pub(crate) fn take_in_memory(&self, cost: u64) -> Option<Decision> {
-        match &self.own_plan {
-            _ if !self.limiter.engine.is_memory => None,
-            Some(plan) => self.limiter.take_in_memory(&self.key, plan, cost),
-            None => self.limiter.take_in_memory(&self.key, &self.limiter.plan.load(), cost),
-        }
+    /// [`Shared::take_locally`], for this key and plan.
+    #[inline(always)]
+    pub(crate) fn take_locally(&self, cost: u64, can_wait: bool) -> Option<Decision> {
+        self.limiter.take_locally(&self.key, self.own_plan.as_ref(), cost, can_wait)
     }
 
     /// Takes or peeks under a plan of one limit, behind any waiters. This is the path of most
@@ -206,7 +94,7 @@ impl Subject {
         let (refusals, clock) = (dispatcher.refusals.as_ref(), &dispatcher.clock);
         let asked = refusals.map(|it| it.check(self, rule, cost, clock.now())).transpose();
         let alone = match self.never_admits(plan, cost).map_or(asked, Err) {
-            Err(denied) => self.at_once(Err(denied)).await,
+            Err(denied) => self.yield_now_and_then(Err(denied)).await,
             Ok(asked) => {
                 let demand = Demand::new(if head.is_some() { Goal::Peek } else { goal }, cost);
                 let job = [self.step(rule, Action::Decide(demand))];
@@ -218,7 +106,8 @@ impl Subject {
                         }
                     }),
                     Err(failure) => {
-                        self.at_once(self.stand_in(&job, failure).verdicts[0].decision).await
+                        self.yield_now_and_then(self.stand_in(&job, failure).verdicts[0].decision)
+                            .await
                     }
                 }
             }
@@ -274,7 +163,7 @@ impl Subject {
     }
 
     /// An answer that needed no waiting. A task that loops on those must still let others run.
-    pub(crate) async fn at_once<T>(&self, answer: T) -> T {
+    pub(crate) async fn yield_now_and_then<T>(&self, answer: T) -> T {
         thread_local!(static IN_A_ROW: Cell<u8> = const { Cell::new(0) });
         if !self.limiter.engine.is_memory
             && IN_A_ROW.replace(IN_A_ROW.get().wrapping_add(1)) == u8::MAX

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use futures::FutureExt;
 use limiter_testkit::Kind;
 use limiter_testkit::floods::{self, Heap};
 use limiter_testkit::for_each_kind;
@@ -15,6 +16,7 @@ static HEAP: Heap = Heap::new(std::alloc::System, usize::MAX);
 fn memory_is_small_bounded_and_returned() {
     assert!(floods::memory_returns(&HEAP, 1_000_000) <= 36.0);
     for_each_kind!(decisions_allocate_nothing);
+    decisions_of_a_store_in_memory_or_from_a_lease_allocate_nothing();
     a_log_that_stays_live_shrinks();
     an_address_takes_two_words();
     keys_are_small_again_after_handles_changes_and_expiry();
@@ -102,4 +104,30 @@ fn a_log_that_stays_live_shrinks() {
         limiter.try_acquire().unwrap();
     }
     assert!(HEAP.allocated() - before < 1_024);
+}
+
+fn decisions_of_a_store_in_memory_or_from_a_lease_allocate_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    for url in ["memory".into(), format!("sqlite:{}/limits.db", folder.path().display())] {
+        let options =
+            StoreOptions::new().manual_clock(ManualClock::paused()).lease(Duration::from_secs(1));
+        let store = Store::open_with(&url, OnOutage::Local, options).blocking().unwrap();
+        let api: PolicyLimiter<str> =
+            store.limiter("api", "1_000_000/hour, 2_000_000/day".parse::<Plan>().unwrap()).unwrap();
+        let key = "a long key ".repeat(10);
+        (0..8).for_each(|_| assert!(api.try_acquire_n(&key, 100).blocking().is_ok()));
+        // The file's own thread allocates, so it has to be left to finish.
+        let is_quiet = || {
+            let before = HEAP.total_allocated();
+            std::thread::sleep(Duration::from_millis(100));
+            HEAP.total_allocated() == before
+        };
+        while !is_quiet() {}
+        let before = HEAP.total_allocated();
+        for _ in 0..500 {
+            assert!(api.try_acquire(&key).now_or_never().unwrap().is_ok());
+            assert!(api.key(&key).acquire().now_or_never().unwrap().is_ok());
+        }
+        assert_eq!(HEAP.total_allocated(), before, "{url}");
+    }
 }

@@ -70,15 +70,15 @@ impl Algorithm for SlidingLog {
     fn check(&self, log: &SlidingLogState, now: Nanos, cost: u64) -> Decision {
         let fits_up_to = self.quota.permits() - cost;
         match log.used_within(self.span, now, fits_up_to) {
-            Ok(used) => Ok(Allowed::new(fits_up_to - used, self.span)),
+            // A lease's entry is dated ahead, and admissions join it until then.
+            Ok(used) => Ok(Allowed::new(fits_up_to - used, self.span.max(self.idle_at(log) - now))),
             Err(fits_at) => Err(Denied::limited(fits_at - now)),
         }
     }
 
     #[inline]
     fn charge(&self, log: &mut SlidingLogState, now: Nanos, cost: u64) {
-        log.forget_expired(self.span, now, cost);
-        log.add(now, cost);
+        self.charge_as_of(log, now, now, cost);
     }
 
     #[inline]

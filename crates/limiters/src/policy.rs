@@ -1,8 +1,10 @@
 use std::sync::Arc;
+use std::time::Duration;
 
+use limiter_core::backend::parse_duration;
 use limiter_core::{ConfigError, Limit, Options, Quota};
 use limiter_store::config::Fields;
-use limiter_store::{Plan, StoreError, StoreKey};
+use limiter_store::{Plan, StoreError, StoreKey, check_lease_time};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{PolicyLimiter, Store};
@@ -27,6 +29,7 @@ pub(crate) use store::StoreSettings;
 /// | `store` | `memory`, `sqlite:FILE` (feature `sqlite`) or a Redis URL (feature `redis`) | `memory` |
 /// | `on_outage` | `local`, `allow` or `deny` | required, except in memory |
 /// | `prefix`, `deadline` | As in [`StoreOptions`](crate::StoreOptions) | `rl:`; `250ms` |
+/// | `lease` | A duration such as `"1s"`, as in [`StoreOptions`](crate::StoreOptions::lease) | no leases |
 /// | `root_certificates`, `client_certificate`, `client_key` | PEM files | the system's; none |
 /// | `shadow` | A boolean: count what would be refused, and refuse nothing | `false` |
 ///
@@ -53,6 +56,7 @@ pub struct Policy {
     fields: Fields,
     plan: Plan,
     store: StoreSettings,
+    lease: Option<Duration>,
 }
 
 impl Policy {
@@ -74,7 +78,7 @@ impl Policy {
         &self,
         options: Options,
     ) -> Result<PolicyLimiter<Q>, StoreError> {
-        let (store, name) = (self.store.open(&options).await?, options.given_name());
+        let (store, name) = (self.open_store_with(&options).await?, options.given_name());
         let limiter =
             store.limiter_with(name.unwrap_or("default"), self.plan(), options.clone())?;
         if let Some(names) = self.store.names() {
@@ -88,7 +92,11 @@ impl Policy {
 
     /// Opens the store that this names, for more limiters, lockouts and seats on one connection.
     pub async fn open_store(&self) -> Result<Store, StoreError> {
-        self.store.open(&Options::new()).await
+        self.open_store_with(&Options::new()).await
+    }
+
+    async fn open_store_with(&self, options: &Options) -> Result<Store, StoreError> {
+        Ok(Store { lease: self.lease, ..self.store.open(options).await? })
     }
 
     /// The plan.
@@ -102,7 +110,14 @@ impl Policy {
     }
 
     fn check(fields: Fields) -> Result<Self, ConfigError> {
-        Ok(Self { plan: fields.plan()?, store: StoreSettings::new(&fields)?, fields })
+        let lease =
+            fields.lease.as_deref().map(|text| check_lease_time(parse_duration("lease", text)?));
+        Ok(Self {
+            plan: fields.plan()?,
+            store: StoreSettings::new(&fields)?,
+            lease: lease.transpose()?,
+            fields,
+        })
     }
 }
 
@@ -138,6 +153,10 @@ impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
             }
             shared.current.store(Arc::new(limiter));
             shared.store.store(Some(Arc::new(policy.store.clone())));
+        }
+        // A limiter from a `Store` keeps that store's leases unless the policy has its own.
+        if policy.lease.is_some() || shared.store.load().is_some() {
+            self.set_lease(policy.lease)?;
         }
         self.monitor().set_shadow(policy.fields.shadow || shared.stays_shadow);
         Ok(())

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use limiter_core::backend::{LimitStatus, SteadyClock};
@@ -66,7 +67,7 @@ impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
     /// Takes `n` of `key`'s permits if they are all there now.
     #[inline]
     pub fn try_acquire_n(&self, key: &Q, n: u64) -> impl Future<Output = Decision> + Send + use<Q> {
-        self.0.current.load().try_acquire_n(key, n)
+        StoreLimiter::acquire_through::<false, _, _>(self.0.current.load(), key, n)
     }
 
     /// What [`try_acquire_n`](Self::try_acquire_n) would answer. It writes nothing.
@@ -81,7 +82,7 @@ impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
 
     /// Waits until it has `n` of `key`'s permits.
     pub fn acquire_n(&self, key: &Q, n: u64) -> impl Future<Output = Decision> + Send + use<Q> {
-        self.0.current.load().acquire_n(key, n)
+        StoreLimiter::acquire_through::<true, _, _>(self.0.current.load(), key, n)
     }
 
     /// Forgets `key`'s usage and ends any block on it, whatever plans it has had.
@@ -107,6 +108,16 @@ impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
     /// If the store cannot run `plan`.
     pub fn reconfigure(&self, plan: impl Into<Plan>) -> Result<(), ConfigError> {
         self.0.current.load().reconfigure(plan.into())
+    }
+
+    /// Lets this process take permits ahead for its busy keys, and spend them in memory for up to `time`.
+    /// `None` turns that off. It replaces the store's own [setting](crate::StoreOptions::lease).
+    ///
+    /// # Errors
+    ///
+    /// If `time` is outside 10 ms to a minute.
+    pub fn set_lease(&self, time: Option<Duration>) -> Result<(), ConfigError> {
+        self.0.current.load().set_lease(time)
     }
 
     /// The plan now in force.
@@ -158,12 +169,8 @@ impl<Q: StoreKey + ?Sized> Limit<Q> for PolicyLimiter<Q> {
         &self.0.monitor
     }
 
-    fn try_acquire_now(&self, key: &Q) -> Option<Decision> {
-        self.0.current.load().try_acquire_now(key)
-    }
-
     fn ask(&self, key: &Q, ask: Ask) -> Answer {
-        self.key(key).into_answer(ask)
+        self.0.current.load().ask(key, ask)
     }
 }
 

@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use limiter_core::{ConfigError, Options};
 use limiter_ipcooldown::BanRule;
 use limiter_store::{
     Confirmation, CooldownRule, Engine, OnOutage, Plan, StoreCooldown, StoreError, StoreInFlight,
-    StoreKey, StoreLockout,
+    StoreKey, StoreLockout, check_lease_time,
 };
 
 use crate::{PolicyLimiter, StoreOptions};
@@ -24,6 +26,7 @@ use crate::{PolicyLimiter, StoreOptions};
 pub struct Store {
     pub(crate) engine: Engine,
     pub(crate) on_outage: OnOutage,
+    pub(crate) lease: Option<Duration>,
 }
 
 impl Store {
@@ -45,6 +48,7 @@ impl Store {
         on_outage: OnOutage,
         options: StoreOptions,
     ) -> Result<Self, StoreError> {
+        let lease = options.lease.map(check_lease_time).transpose()?;
         let engine = match Location::of(url)? {
             Location::Memory => Engine::in_memory(options.limiter_options()),
             #[cfg(feature = "sqlite")]
@@ -54,12 +58,12 @@ impl Store {
                 limiter_redis::Redis::connect_with(url, options.for_redis()).await?.engine().clone()
             }
         };
-        Ok(Self::over(engine, on_outage))
+        Ok(Self { engine, on_outage, lease })
     }
 
     /// The store that `engine` runs: that of a `Redis` with options of its own, or of your own backend.
     pub fn over(engine: Engine, on_outage: OnOutage) -> Self {
-        Self { engine, on_outage }
+        Self { engine, on_outage, lease: None }
     }
 
     /// For a program that would rather not start without the store.
@@ -96,6 +100,7 @@ impl Store {
         options: Options,
     ) -> Result<PolicyLimiter<Q>, ConfigError> {
         let limiter = self.engine.limiter(name, plan.into(), self.on_outage, options.clone())?;
+        limiter.set_lease(self.lease)?;
         Ok(PolicyLimiter::new(limiter, name, options))
     }
 
@@ -128,7 +133,8 @@ impl Store {
     }
 
     /// Confirms that every settlement, block, reset and release so far has reached the store, and so has
-    /// whatever was admitted during an outage. It also fails if any has been lost since the last flush.
+    /// whatever was admitted during an outage. Leases go back first. It also fails if any change has been
+    /// lost since the last flush.
     pub fn flush(&self) -> Confirmation {
         self.engine.flush()
     }

@@ -10,6 +10,7 @@ use limiter_core::{ManualClock, Options};
 pub struct StoreOptions {
     prefix: Option<String>,
     deadline: Option<Duration>,
+    pub(crate) lease: Option<Duration>,
     root_certificates: Option<Vec<u8>>,
     client_certificate: Option<(Vec<u8>, Vec<u8>)>,
     manual_clock: Option<ManualClock>,
@@ -33,6 +34,13 @@ impl StoreOptions {
     /// 250 ms.
     pub fn deadline(self, deadline: Duration) -> Self {
         Self { deadline: Some(deadline), ..self }
+    }
+
+    /// Lets the store's limiters take permits ahead for their busy keys, and spend them in memory for up to
+    /// `time`, from 10 ms to a minute. The limit still holds across all processes. A block or a reset that
+    /// another process makes takes up to `time` to be noticed.
+    pub fn lease(self, time: Duration) -> Self {
+        Self { lease: Some(time), ..self }
     }
 
     /// Trusts the authorities in this PEM text in place of the system's.
@@ -94,6 +102,7 @@ impl fmt::Debug for StoreOptions {
         f.debug_struct("StoreOptions")
             .field("prefix", &self.prefix)
             .field("deadline", &self.deadline)
+            .field("lease", &self.lease)
             .field("has_root_certificates", &self.root_certificates.is_some())
             .field("has_client_certificate", &self.client_certificate.is_some())
             .finish_non_exhaustive()

@@ -148,17 +148,17 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         key: &Q,
         request: Request,
     ) -> Option<Decision> {
-        if A::GROWS {
-            return self.edit_plain(
-                hash,
-                key,
-                #[inline(always)]
-                |rule, state, now| request.apply(rule, state, now),
-            );
-        }
-        // If it shrinks, the next sweep notices.
-        let (_, state) = self.plain.find_mut(hash, |(k, _)| key.is(k))?;
-        Some(request.apply(&self.rule, state, self.now))
+        self.edit_plain(
+            hash,
+            key,
+            A::GROWS,
+            #[inline(always)]
+            |rule, state, now| request.apply(rule, state, now),
+        )
+    }
+
+    pub(super) fn plain_states(&mut self) -> impl Iterator<Item = &mut (K, A::State)> {
+        self.plain.iter_mut()
     }
 
     pub(super) fn plain_buckets(&self) -> usize {
@@ -170,18 +170,20 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         (self.rule.forget_at(state) > self.now).then_some(key)
     }
 
-    /// Runs `edit` on a state that does not pack, and counts any change in its size.
+    /// Runs `edit` on a state that does not pack, and counts any change in its size if it `may_grow`.
+    /// If it only shrinks, the next sweep notices.
     #[inline(always)]
     pub(super) fn edit_plain<Q: KeyRef<K> + ?Sized, R>(
         &mut self,
         hash: u64,
         key: &Q,
+        may_grow: bool,
         edit: impl FnOnce(&A, &mut A::State, Nanos) -> R,
     ) -> Option<R> {
         let (_, state) = self.plain.find_mut(hash, |(k, _)| key.is(k))?;
-        let old_bytes = self.rule.heap_bytes(state);
+        let old_bytes = if may_grow { self.rule.heap_bytes(state) } else { 0 };
         let result = edit(&self.rule, state, self.now);
-        if self.rule.heap_bytes(state) != old_bytes {
+        if may_grow && self.rule.heap_bytes(state) != old_bytes {
             let change =
                 self.budget.resize_state(&self.rule, state, old_bytes).wrapping_sub(old_bytes);
             self.heap_bytes = self.heap_bytes.wrapping_add(change);

@@ -51,6 +51,23 @@ impl<K: Key + Clone, S: TableState> StateTable<K, S> {
         self.0.edit_state(key, edit)
     }
 
+    /// A quicker [`edit`](Self::edit), for a key that is in the table and a change that does not make
+    /// it expire sooner. The state's size is counted again only if it `may_grow`.
+    #[inline(always)]
+    pub fn edit_known<R>(
+        &self,
+        key: &K,
+        may_grow: bool,
+        edit: impl FnOnce(&mut S, Nanos) -> Option<R>,
+    ) -> Option<R> {
+        self.0.edit_known_state(key, may_grow, edit)
+    }
+
+    /// Runs `edit` on every key's state, under a lock.
+    pub fn edit_all(&self, edit: impl FnMut(&K, &mut S)) {
+        self.0.edit_all_states(edit);
+    }
+
     /// About a thousand keys that have not expired, and where the next are. A key can be missed or
     /// repeated if the table grows or shrinks between two calls.
     pub fn scan(&self, from: ScanCursor) -> (Vec<K>, Option<ScanCursor>) {

@@ -52,10 +52,7 @@ impl<R: RequestHead> Asking<'_, R> {
         let client_key = self.terms.key.insert(key.into());
         let note = || (self.stacking.note_id(client_key, self.request.path()), limit.clock());
         self.terms.note = self.is_stacked.then(note);
-        let at_once = (self.ask == Ask::new(1)).then(|| limit.try_acquire_now(&key)).flatten();
-        match at_once
-            .map_or_else(|| limit.ask(&key, self.ask).now(), |it| Ok(it.map(Admission::from)))
-        {
+        match limit.ask(&key, self.ask).now() {
             Ok(result) => {
                 let decision = result.as_ref().map(Admission::allowed).map_err(|denied| *denied);
                 let statuses = self.gate.status(limit, &key, decision);
@@ -76,15 +73,7 @@ impl<R: RequestHead> Asking<'_, R> {
     }
 
     pub(super) fn wait_for(self, answer: Answer) -> Check {
-        let (gate, stacking, protocol) =
-            (Arc::clone(self.gate), self.stacking.clone(), self.request.protocol());
-        Check::Pending(Box::new(PendingCheck {
-            answer,
-            gate,
-            stacking,
-            protocol,
-            terms: self.terms,
-        }))
+        PendingCheck::start(self.gate, self.stacking, self.request.protocol(), self.terms, answer)
     }
 }
 
@@ -96,6 +85,19 @@ pub struct PendingCheck {
     stacking: Stacking,
     protocol: Protocol,
     terms: Terms,
+}
+
+impl PendingCheck {
+    pub(super) fn start(
+        gate: &Arc<Gate>,
+        stacking: &Stacking,
+        protocol: Protocol,
+        terms: Terms,
+        answer: Answer,
+    ) -> Check {
+        let (gate, stacking) = (Arc::clone(gate), stacking.clone());
+        Check::Pending(Box::new(Self { answer, gate, stacking, protocol, terms }))
+    }
 }
 
 impl Future for PendingCheck {

@@ -146,7 +146,10 @@ impl Run<'_> {
                 put(bytes, [mark.at.0 / 1_000, mark.cost, mark.epoch, mark.tag]);
             }
             Action::Decide(demand) if demand.goal == Goal::Reserve || as_of > 0 => {
-                put(bytes, [demand.distance.0 / 1_000, demand.receipt]);
+                put(
+                    bytes,
+                    [demand.distance.0 / 1_000, demand.receipt, demand.lasts.0.div_ceil(1_000)],
+                );
             }
             Action::Turn(Turn { process, plan, allowance, kind }) => {
                 let is_last = matches!(kind, TurnKind::Take { is_last: true, .. });

@@ -27,9 +27,11 @@ impl StoreClaim {
         let goal = if reserves { Goal::Reserve } else { Goal::Take };
         Answer::pending(async move {
             let claim = Self { is_explained: true, ..self };
-            let outcomes = match waits || claim.timeout != Nanos::NEVER {
-                true => wait::in_line(&claim, goal).await,
-                false => together::alone(Attempt::new(&claim, goal)).await,
+            let waits = waits || claim.timeout != Nanos::NEVER;
+            let outcomes = match (!reserves).then(|| claim.take_leased(waits)).flatten() {
+                Some(outcomes) => outcomes,
+                None if waits => wait::in_line(&claim, goal).await,
+                None => together::alone(Attempt::new(&claim, goal)).await,
             };
             let (by_part, mut statuses) = (outcomes.statuses(), Statuses::new());
             let result = match reserves {
@@ -41,6 +43,14 @@ impl StoreClaim {
             }
             (result, statuses)
         })
+    }
+
+    fn take_leased(&self, waits: bool) -> Option<Outcomes<'_>> {
+        let is_shared = self.parts.iter().all(|part| !part.subject.limiter.engine.is_memory);
+        let (subject, decision) = is_shared.then(|| self.take_locally(waits))??;
+        let mut outcome = PartOutcome::new(&[decision.into()], 0, false);
+        outcome.by_limit = subject.limiter.leased_limits(&subject.key);
+        Some(Outcomes { parts: &self.parts, each: vec![outcome] })
     }
 
     /// [`reserve`](Self::reserve), with the statuses of each part's limits.

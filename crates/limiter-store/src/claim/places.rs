@@ -103,7 +103,7 @@ impl Places<'_> {
         let mut waiting = Waiting::default();
         for (_, part) in self.enforced() {
             let ((is_in_use, head), now) = (part.lines().head(&part.subject.key), part.now());
-            if is_in_use || now <= head.due + head.round_trip + MAX_LATENESS {
+            if is_in_use || now <= head.catches_up_until() {
                 waiting.as_of = waiting.as_of.max(head.as_of);
             }
             waiting.round_trip = waiting.round_trip.max(head.round_trip);

@@ -62,7 +62,7 @@ async fn run(all: &mut [Running<'_>]) {
         it.groups.is_empty() || it.outcomes.each.iter().any(|part| part.is_degraded())
     };
     if let Some(part) = all.iter().find(was_at_once).and_then(|it| it.attempt.parts.first()) {
-        part.subject.at_once(()).await;
+        part.subject.yield_now_and_then(()).await;
     }
 }
 

@@ -131,6 +131,7 @@ fn convert(quota: &str, values: &Values) -> Result<Fields, ConfigError> {
         on_outage: text("on_outage"),
         prefix: text("prefix"),
         deadline: text("deadline"),
+        lease: text("lease"),
         root_certificates: text("root_certificates"),
         client_certificate: text("client_certificate"),
         client_key: text("client_key"),

@@ -38,7 +38,11 @@ impl Record {
         if !was_charged {
             return None;
         }
-        let own = Demand { receipt: demand.receipt, ..Demand::new(Goal::Take, demand.cost) };
+        let own = Demand {
+            receipt: demand.receipt,
+            lasts: demand.lasts,
+            ..Demand::new(Goal::Take, demand.cost)
+        };
         let verdict = self.act(rule, Action::Decide(Demand { goal: demand.goal, ..own }), now)?;
         if verdict.decision.is_err() {
             self.act(rule, Action::charge(demand.cost), now);

@@ -92,12 +92,16 @@ impl Stored {
                     .ok()
                     .filter(|_| demand.goal >= Goal::Take && !(demand.is_guarded && *is_vetoed));
                 let is_charged = passed.is_some() && demand.cost > 0;
-                if is_charged {
-                    settings.charge(&mut self.state, now, demand.cost);
-                }
+                let counts_from = match is_charged {
+                    true => {
+                        settings.charge_lasting(&mut self.state, now, demand.cost, demand.lasts)
+                    }
+                    false => now,
+                };
                 let reserved = passed.filter(|_| demand.goal == Goal::Reserve);
-                let mark = reserved
-                    .map(|allowed| self.open_receipt(now, demand, allowed.reset_after().into()));
+                let mark = reserved.map(|allowed| {
+                    self.open_receipt(counts_from, demand, allowed.reset_after().into())
+                });
                 (
                     Some(Verdict { decision, at: now, lag: Nanos::ZERO, block: at - now, mark }),
                     is_charged,

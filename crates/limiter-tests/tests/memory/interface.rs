@@ -39,7 +39,6 @@ fn only_an_estimate_is_settled_and_only_a_wait_is_not_answered_at_once() {
             (Reason::Limited, Some(secs(1)))
         );
     }
-    assert_eq!(table.try_acquire_now(&0).map(|decision| decision.unwrap().remaining()), Some(2));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod agreement;
 mod bans;
 mod contract;
+mod leases;
 mod operators;
 mod own_backend;
 mod plan_text;

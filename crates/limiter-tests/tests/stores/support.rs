@@ -86,4 +86,12 @@ macro_rules! in_every_store {
     };
 }
 
-pub(crate) use in_every_store;
+/// [`in_every_store`], but for memory.
+macro_rules! in_shared_stores {
+    ($($test:ident),* $(,)?) => {
+        in_every_store!(@ sqlite, Sqlite, $($test)*);
+        in_every_store!(@ redis, Redis, $($test)*);
+    };
+}
+
+pub(crate) use {in_every_store, in_shared_stores};

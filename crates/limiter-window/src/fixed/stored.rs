@@ -73,6 +73,12 @@ impl FixedWindow {
         <(Nanos, StoredEdges)>::from(self.edges).1
     }
 
+    /// For stores: for how long before a window resets it admits nothing.
+    #[doc(hidden)]
+    pub fn closed_time(&self) -> Nanos {
+        self.edges.margin + self.edges.overhang()
+    }
+
     #[doc(hidden)]
     pub fn with_stored_edges(self, edges: StoredEdges) -> Self {
         Self { edges: (self.edges.period, edges).into(), ..self }

@@ -1,11 +1,19 @@
 use limiter_core::Nanos;
 
-use super::SlidingLog;
+use super::{SlidingLog, SlidingLogState};
 
 impl SlidingLog {
     /// For stores: the margin.
     #[doc(hidden)]
     pub fn stored_settings(&self) -> Nanos {
         self.span - self.quota.period_nanos()
+    }
+
+    /// For stores: a charge that counts as if it were made at `at`, which may be after `now`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn charge_as_of(&self, log: &mut SlidingLogState, now: Nanos, at: Nanos, cost: u64) {
+        log.forget_expired(self.span, now, cost);
+        log.add(at, cost);
     }
 }

@@ -18,7 +18,7 @@ impl<K: Key + Clone, A: Algorithm> Table<K, A> {
         let hash = self.hasher.hash_one(key);
         let editor = self.edit(self.shard_of(hash), self.context.clock.now());
         self.with_room(editor, hash, |editor| {
-            let known = editor.edit_plain(hash, key, |rule, state, now| {
+            let known = editor.edit_plain(hash, key, true, |rule, state, now| {
                 (edit(state, now), rule.forget_at(state))
             });
             let (result, forget_at) = match known {
@@ -38,6 +38,35 @@ impl<K: Key + Clone, A: Algorithm> Table<K, A> {
             editor.expect_expiry(forget_at);
             Some(result)
         })
+    }
+
+    #[inline(always)]
+    pub(in crate::keyed) fn edit_known_state<R>(
+        &self,
+        key: &K,
+        may_grow: bool,
+        edit: impl FnOnce(&mut A::State, Nanos) -> Option<R>,
+    ) -> Option<R> {
+        let (hash, now) = (self.hasher.hash_one(key), self.context.clock.now());
+        let shard = &mut self.shards[self.shard_of(hash)].0.lock().shard;
+        shard.advance(now);
+        shard.edit_plain(
+            hash,
+            key,
+            may_grow,
+            #[inline(always)]
+            |_, state, now| edit(state, now),
+        )?
+    }
+
+    pub(in crate::keyed) fn edit_all_states(&self, mut edit: impl FnMut(&K, &mut A::State)) {
+        let now = self.context.clock.now();
+        for index in 0..self.shards.len() {
+            let mut editor = self.edit(index, now);
+            editor.plain_states().for_each(|(key, state)| edit(key, state));
+            editor.sweep();
+            self.finish(editor);
+        }
     }
 
     pub(in crate::keyed) fn scan(&self, mut cursor: ScanCursor) -> (Vec<K>, Option<ScanCursor>) {

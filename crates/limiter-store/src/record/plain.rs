@@ -1,0 +1,72 @@
+//! The usual request in memory, decided with no job, step or verdict. That is five times as fast.
+
+use limiter_core::backend::worst_refusal;
+use limiter_core::{Algorithm, Allowed, Decision, Nanos};
+
+use super::{Record, Stored};
+use crate::plan_id::PlanId;
+use crate::settings::Lane;
+
+/// A request that does not wait for its turn.
+#[derive(Clone, Copy)]
+pub(crate) struct PlainTake {
+    pub(crate) plan: PlanId,
+    /// Above zero.
+    pub(crate) cost: u64,
+    /// Whether a limit that has expired starts again from a bucket's starting level.
+    pub(crate) has_start: bool,
+    /// Whether the caller would wait, and so wants neither a refusal nor a delay.
+    pub(crate) can_wait: bool,
+}
+
+impl Record {
+    /// Decides `take` if the key has just the limits of its plan, and no block. With `None`, nothing has
+    /// been done.
+    #[inline(always)]
+    pub(crate) fn take_plainly(&mut self, take: PlainTake, now: Nanos) -> Option<Decision> {
+        let count = self.limits.len();
+        let decision = match &self.limits[..] {
+            [only] => only.check_plainly(take, 1, now)?,
+            [] => return None,
+            several => {
+                let mut all: Decision = Ok(Allowed::new(u64::MAX, Nanos::ZERO));
+                for stored in several {
+                    let own = stored.check_plainly(take, count, now)?;
+                    all = match (all, own.map_err(|it| it.with_limit(stored.rule.place.position))) {
+                        (Ok(all), Ok(own)) => Ok(all.and(own)),
+                        (all, own) => Err(worst_refusal(all.err().into_iter().chain(own.err()))?),
+                    };
+                }
+                all
+            }
+        };
+        if take.can_wait && !decision.is_ok_and(|allowed| allowed.delay().is_zero()) {
+            return None;
+        }
+        if decision.is_ok() {
+            for stored in &mut self.limits {
+                let settings = &stored.rule.settings;
+                settings.charge(&mut stored.state, now, take.cost);
+                (stored.time, stored.forget_at) = (now, settings.forget_at(&stored.state));
+            }
+        }
+        Some(decision)
+    }
+}
+
+impl Stored {
+    /// For one of a record's `count` limits.
+    #[inline(always)]
+    fn check_plainly(&self, take: PlainTake, count: usize, now: Nanos) -> Option<Decision> {
+        let rule = &*self.rule;
+        let is_plain = (rule.place.plan, rule.place.limits) == (take.plan, count)
+            && self.period.is_none() == matches!(rule.lane, Lane::Only)
+            && self.time.max(self.blocked_until) <= now
+            && (now < self.forget_at || !take.has_start)
+            && (take.cost == 1 || take.cost <= rule.settings.max_cost());
+        is_plain.then(
+            #[inline(always)]
+            || rule.settings.check(&self.state, now, take.cost),
+        )
+    }
+}
