@@ -20,7 +20,10 @@ fn claims(bench: &mut Bench) {
     let (bucket, names) = (roomy().0, inputs::names(1_000));
     bench.case("Receipt: reserve and settle", |case| {
         let limiter = Limiter::new(bucket);
-        case.ours(each(|| limiter.claim(4).try_reserve().map(|receipt| receipt.settle(1))));
+        case.ours_within(
+            65.0,
+            each(|| limiter.claim(4).try_reserve().map(|receipt| receipt.settle(1))),
+        );
     });
     bench.case("Combined: two limits", |case| {
         let (requests, tokens) = (Limiter::new(bucket), Limiter::new(bucket));
@@ -65,12 +68,18 @@ fn tables(bench: &mut Bench) {
         });
         bench.case(&format!("InFlight: enter and leave, {keys} keys"), |case| {
             let in_flight = InFlight::<String>::new(4).unwrap();
-            case.ours(each(|| in_flight.try_acquire(name())));
+            case.ours_within(
+                (clients == 1_000).then_some(130.0),
+                each(|| in_flight.try_acquire(name())),
+            );
         });
         bench.case(&format!("Lockout: a good login, {keys} keys"), |case| {
             let rule = BanRule::new(Quota::per_minute(nonzero!(5u32)), Duration::from_secs(900));
             let logins = Lockout::<String>::new(rule.unwrap());
-            case.ours(each(|| logins.attempt(name()).map(LoginAttempt::succeed)));
+            case.ours_within(
+                (clients == 1_000).then_some(154.0),
+                each(|| logins.attempt(name()).map(LoginAttempt::succeed)),
+            );
         });
     }
     for blocks in [10, 10_000] {

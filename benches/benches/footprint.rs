@@ -38,7 +38,39 @@ fn main() {
             case.figure("governor", None, theirs);
         });
     }
+    bench.case("Memory: 100,000 addresses with a plan each", |case| {
+        let (before, clock) = (HEAP.allocated(), ManualClock::new());
+        let table = Keyed::<IpKey, _>::with_clock(bucket, clock.clone());
+        for client in 0..100_000 {
+            let plan = bucket.burst(10 + client as u64 % 5).unwrap();
+            table.key_with(&address(client).into(), plan).unwrap().try_acquire().unwrap();
+        }
+        // A key has a cell until the sweep after its last handle.
+        clock.advance(Duration::from_secs(5));
+        case.unit("bytes a key");
+        case.figure("ours", 100.0, (HEAP.allocated() - before) as f64 / table.len() as f64);
+    });
+    bench.case("Memory: an empty table", |case| {
+        let before = HEAP.allocated();
+        let _table = Keyed::<String, _>::new(bucket);
+        case.unit("bytes");
+        case.figure("ours", 2_048.0, (HEAP.allocated() - before) as f64);
+    });
+
     let clients = sizes[sizes.len() - 1].0;
+    bench.case(
+        &format!("Memory: kept from the system once {} addresses expire", count(clients)),
+        |case| {
+            let resident = || memory_stats::memory_stats().unwrap().physical_mem as f64;
+            let (before, clock) = (resident(), ManualClock::new());
+            let table = Keyed::<IpKey, _>::with_clock(bucket, clock.clone());
+            (0..clients).for_each(|client| _ = table.try_acquire(&address(client).into()));
+            let full = resident() - before;
+            clock.advance(Duration::from_secs(3_600));
+            case.unit("% of the peak");
+            case.figure("ours", 10.0, 100.0 * (resident() - before).max(0.0) / full);
+        },
+    );
     bench.case(&format!("Longest call: growing to {} addresses", count(clients)), |case| {
         let ours = || {
             let table = Keyed::<IpKey, _>::new(bucket);

@@ -13,21 +13,20 @@ use limiters::*;
 fn main() {
     let mut bench = Bench::from_env();
     let largest = if bench.is_quick() { 1_000_000 } else { usize::MAX };
-    let sizes =
-        [(1_000, Some(2.0)), (37_000, None), (1_000_000, Some(3.0)), (10_000_000, Some(3.0))];
-    let sizes = sizes.into_iter().filter(|&(clients, _)| clients <= largest);
+    let sizes = [1, 1_000, 37_000, 1_000_000, 3_300_000, 10_000_000];
+    let sizes = sizes.into_iter().filter(|&clients| clients <= largest);
     let (bucket, quota) = roomy_per_key();
 
-    for (clients, goal) in sizes.clone() {
+    for clients in sizes.clone() {
         bench.case(&format!("Address keys: {}", count(clients)), |case| {
             let addresses = inputs::addresses(clients);
             time_addresses(case, &addresses, bucket);
-            time_governor(case, &addresses, goal);
+            time_governor(case, &addresses, Some(3.0));
             let theirs =
                 governor::RateLimiter::dashmap_with_hasher(quota, ahash::RandomState::new());
             case.peer(
                 "governor, our hasher",
-                goal.map(|_| 1.5),
+                (clients >= 1_000).then_some(1.5),
                 warmed(&addresses, |ip| theirs.check_key(ip)),
             );
         });
@@ -58,14 +57,21 @@ fn main() {
         case.ours(batches(&addresses, bucket));
         time_governor(case, &addresses, Some(6.0));
     });
-    for (clients, goal) in sizes {
+    for clients in sizes.filter(|clients| (1_000..=1_000_000).contains(clients)) {
         bench.case(&format!("String keys: {}", count(clients)), |case| {
             let (names, ours) = (inputs::names(clients), Keyed::<String, _>::new(bucket));
             case.ours(warmed(&names, |name| ours.try_acquire(name.as_str())));
             drop(ours);
-            time_governor(case, &names, goal.map(|_| 2.0));
+            time_governor(case, &names, Some(2.0));
         });
     }
+    bench.case("String keys: 1,000, two threads", |case| {
+        let (names, ours) = (inputs::names(1_000), Keyed::<String, _>::new(bucket));
+        let (name, theirs) =
+            (|| &names[fastrand::usize(..1_000)], governor::RateLimiter::keyed(quota));
+        case.ours(on_two_threads(|| ours.try_acquire(name().as_str()).is_ok()));
+        case.peer("governor", 2.0, on_two_threads(|| theirs.check_key(name()).is_ok()));
+    });
     bench.case("One hot key: two threads", |case| {
         let ((bucket, quota), name) = (roomy(), &inputs::names(1)[0]);
         let (ours, theirs) = (Keyed::<String, _>::new(bucket), governor::RateLimiter::keyed(quota));

@@ -1,20 +1,29 @@
 //! Redis on loopback, beside the usual way: one `EVALSHA` of a plain GCRA script for each decision,
-//! on a multiplexed connection. Both sides run on Tokio's default runtime.
+//! on a multiplexed connection. Both sides run on Tokio's default runtime, unless a case says otherwise.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::{Either, join_all};
 use limiter_benches::{Bench, in_tasks, inputs};
 use limiter_redis::OnOutage::{Deny, Local};
 use limiter_redis::{OnOutage, Redis, RedisAlgorithm, RedisLimiter, RedisOptions};
 use limiter_testservers::{Cluster, Program, Server};
 use limiters::{
-    BanRule, Decision, FixedWindow, LeakyBucket, Quota, SlidingLog, SlidingWindow, TokenBucket,
+    BanRule, Decision, FixedWindow, LeakyBucket, Plan, Quota, SlidingLog, SlidingWindow, Store,
+    TokenBucket,
 };
+use redis::aio::{ConnectionLike, ConnectionManagerConfig, MultiplexedConnection};
+use redis::cluster::ClusterClient;
+use redis::cluster_async::ClusterConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, IntoConnectionInfo};
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
+use trypema::redis::{RedisKey, RedisRateLimiterProvider};
+use trypema::{BucketSize, RateLimit, RateLimiterBuilder, WindowSize};
 
+const PATIENCE: Duration = Duration::from_secs(10);
 const TASKS: u64 = 256;
 const MANY_KEYS: usize = 100_000;
 /// Decisions behind a figure that the server reports: enough to meet each key twice.
@@ -40,18 +49,50 @@ fn main() {
         keys: inputs::names(keys).into(),
         on_outage: Deny,
     };
-    for (name, tasks, keys, burst, on_outage, goal) in [
-        ("100,000 keys, 256 tasks", TASKS, MANY_KEYS, ROOMY, Deny, 2.0),
-        ("100,000 keys, 256 tasks, Local", TASKS, MANY_KEYS, ROOMY, Local, 2.0),
-        ("one hot key, 256 tasks", TASKS, 1, ROOMY, Deny, 10.0),
-        ("one hot key, 256 tasks, Local", TASKS, 1, ROOMY, Local, 10.0),
-        ("a flood on a refused key, 256 tasks", TASKS, 1, 1, Deny, 20.0),
-        ("a lone caller", 1, 1_000, ROOMY, Deny, 0.9),
+    let one_thread = Builder::new_current_thread().enable_all().build().unwrap();
+    for (name, runtime, tasks, keys, burst, on_outage, goal) in [
+        ("100,000 keys, 256 tasks", &runtime, TASKS, MANY_KEYS, ROOMY, Deny, 2.5),
+        ("100,000 keys, 256 tasks, Local", &runtime, TASKS, MANY_KEYS, ROOMY, Local, 2.5),
+        ("100,000 keys, 256 tasks on one thread", &one_thread, TASKS, MANY_KEYS, ROOMY, Deny, 2.5),
+        ("one hot key, 256 tasks", &runtime, TASKS, 1, ROOMY, Deny, 10.0),
+        ("one hot key, 256 tasks, Local", &runtime, TASKS, 1, ROOMY, Local, 10.0),
+        ("one hot key, 256 tasks on one thread", &one_thread, TASKS, 1, ROOMY, Deny, 10.0),
+        ("a flood on a refused key, 256 tasks", &runtime, TASKS, 1, 1, Deny, 20.0),
+        ("a lone caller", &runtime, 1, 1_000, ROOMY, Deny, 0.9),
     ] {
         bench.case(&format!("Redis: {name}"), |case| {
-            let (server, load) = (Server::start(), Load { on_outage, ..load(tasks, keys) });
+            let (server, load) =
+                (Server::start(), Load { runtime, on_outage, ..load(tasks, keys) });
             case.ours(load.ours(&server.url(), bucket(burst)));
-            case.peer("plain script", goal, load.plain(&server, burst));
+            case.peer("plain script", goal, load.plain(load.connect(&server), burst, &["plain"]));
+        });
+    }
+    bench.case("Redis: 100,000 keys, 256 tasks, sliding windows", |case| {
+        let (server, load) = (Server::start(), load(TASKS, MANY_KEYS));
+        let quota = Quota::new(ROOMY, Duration::from_secs(60)).unwrap();
+        case.ours(load.ours(&server.url(), SlidingWindow::new(quota)));
+        case.peer("trypema, exact", 2.0, load.trypema(&server));
+    });
+    for (name, keys, goal) in [("100,000 keys", MANY_KEYS, 5.0), ("one hot key", 1, 5.0)] {
+        bench.case(&format!("Redis: a plan of three limits, {name}"), |case| {
+            let (server, load) = (Server::start(), load(TASKS, keys));
+            let limit = |seconds| {
+                let quota = Quota::new(1, Duration::from_secs(seconds)).unwrap();
+                TokenBucket::new(quota).burst(ROOMY / 10).unwrap()
+            };
+            let store = Store::over(load.redis(&server.url()).engine().clone(), Deny);
+            let limiter = store
+                .limiter::<str>("bench", Plan::from(limit(1)).and(limit(2)).and(limit(3)))
+                .unwrap();
+            case.ours(load.routine(move |key| {
+                let decision = limiter.try_acquire(key);
+                async move { by_redis(decision.await) }
+            }));
+            case.peer(
+                "three plain scripts",
+                goal,
+                load.plain(load.connect(&server), ROOMY, &["a", "b", "c"]),
+            );
         });
     }
 
@@ -93,7 +134,13 @@ fn main() {
     for (name, keys) in [("100,000 keys", MANY_KEYS), ("one hot key", 1)] {
         bench.case(&format!("Redis: Cluster of three, {name}"), |case| {
             let cluster = Cluster::start(Program::find());
-            case.ours(load(TASKS, keys).ours(&cluster.url(), bucket(ROOMY)));
+            let load = load(TASKS, keys);
+            case.ours(load.ours(&cluster.url(), bucket(ROOMY)));
+            case.peer(
+                "plain script",
+                None,
+                load.plain(load.connect_to_all(&cluster), ROOMY, &["plain"]),
+            );
         });
     }
 }
@@ -133,12 +180,21 @@ fn server_costs(bench: &mut Bench, load: &Load<'_>) {
     bench.case("Redis: server CPU, one server", |case| {
         let servers = [Server::start()];
         case.figure("ours", None, cost(&servers, load.ours(&servers[0].url(), bucket(ROOMY))));
-        case.figure("plain script", None, cost(&servers, load.plain(&servers[0], ROOMY)));
+        let plain = load.plain(load.connect(&servers[0]), ROOMY, &["plain"]);
+        case.figure("plain script", None, cost(&servers, plain));
     });
     bench.case("Redis: server CPU, Cluster of three", |case| {
         let cluster = Cluster::start(Program::find());
         case.figure("ours", None, cost(&cluster.members, load.ours(&cluster.url(), bucket(ROOMY))));
+        let plain = load.plain(load.connect_to_all(&cluster), ROOMY, &["plain"]);
+        case.figure("plain script", 1.5, cost(&cluster.members, plain));
     });
+}
+
+fn client(server: &Server) -> redis::Client {
+    let no_delay = TcpSettings::default().set_nodelay(true);
+    redis::Client::open(server.url().into_connection_info().unwrap().set_tcp_settings(no_delay))
+        .unwrap()
 }
 
 /// A decision that an outage made would be fast for the wrong reason.
@@ -156,10 +212,13 @@ struct Load<'a> {
 }
 
 impl Load<'_> {
+    fn redis(&self, url: &str) -> Redis {
+        let options = RedisOptions::new().deadline(PATIENCE);
+        self.runtime.block_on(Redis::connect_with(url, options)).unwrap()
+    }
+
     fn limiter<A: RedisAlgorithm>(&self, url: &str, rule: A) -> RedisLimiter<A> {
-        let options = RedisOptions::new().deadline(Duration::from_secs(10));
-        let redis = self.runtime.block_on(Redis::connect_with(url, options)).unwrap();
-        RedisLimiter::new(&redis, "bench", rule, self.on_outage).unwrap()
+        RedisLimiter::new(&self.redis(url), "bench", rule, self.on_outage).unwrap()
     }
 
     fn ours(&self, url: &str, rule: impl RedisAlgorithm) -> impl FnMut(u64) -> Duration {
@@ -170,20 +229,57 @@ impl Load<'_> {
         })
     }
 
-    fn plain(&self, server: &Server, burst: u64) -> impl FnMut(u64) -> Duration {
-        let hash: Arc<str> =
-            server.try_run::<String>(("SCRIPT", "LOAD", PLAIN_SCRIPT)).unwrap().into();
-        let no_delay = TcpSettings::default().set_nodelay(true);
-        let info = server.url().into_connection_info().unwrap().set_tcp_settings(no_delay);
-        let config =
-            AsyncConnectionConfig::new().set_response_timeout(Some(Duration::from_secs(10)));
-        let client = redis::Client::open(info).unwrap();
-        let connecting = client.get_multiplexed_async_connection_with_config(&config);
-        let connection = self.runtime.block_on(connecting).unwrap();
+    fn connect(&self, server: &Server) -> MultiplexedConnection {
+        let config = AsyncConnectionConfig::new().set_response_timeout(Some(PATIENCE));
+        self.runtime
+            .block_on(client(server).get_multiplexed_async_connection_with_config(&config))
+            .unwrap()
+    }
+
+    fn connect_to_all(&self, cluster: &Cluster) -> ClusterConnection {
+        let client = ClusterClient::builder(cluster.members.iter().map(Server::url));
+        let client = client
+            .tcp_settings(TcpSettings::default().set_nodelay(true))
+            .response_timeout(PATIENCE);
+        self.runtime.block_on(client.build().unwrap().get_async_connection()).unwrap()
+    }
+
+    /// A script for each of `limits`, all sent at once.
+    fn plain(
+        &self,
+        mut connection: impl ConnectionLike + Clone + Send + Sync + 'static,
+        burst: u64,
+        limits: &'static [&str],
+    ) -> impl FnMut(u64) -> Duration {
+        let load = redis::cmd("SCRIPT").arg("LOAD").arg(PLAIN_SCRIPT).clone();
+        let hash: String = self.runtime.block_on(load.query_async(&mut connection)).unwrap();
         self.routine(move |key| {
-            let (mut connection, mut call) = (connection.clone(), redis::cmd("EVALSHA"));
-            call.arg(&*hash).arg(1).arg(format!("plain:{key}")).arg(1_000_000).arg(burst);
-            async move { call.query_async::<(bool, u64, u64)>(&mut connection).await.unwrap() }
+            let call = |limit| {
+                let (mut connection, mut call) = (connection.clone(), redis::cmd("EVALSHA"));
+                call.arg(&hash).arg(1).arg(format!("{limit}:{key}")).arg(1_000_000).arg(burst);
+                async move { call.query_async::<(bool, u64, u64)>(&mut connection).await.unwrap() }
+            };
+            match limits {
+                [only] => Either::Left(call(only).map(drop)),
+                _ => Either::Right(join_all(limits.iter().map(call)).map(drop)),
+            }
+        })
+    }
+
+    fn trypema(&self, server: &Server) -> impl FnMut(u64) -> Duration {
+        let provider = self.runtime.block_on(async {
+            let config = ConnectionManagerConfig::new().set_response_timeout(Some(PATIENCE));
+            let connection =
+                client(server).get_connection_manager_with_config(config).await.unwrap();
+            let builder = RedisRateLimiterProvider::builder(connection);
+            let builder = builder.window_size(WindowSize::seconds_or_panic(60));
+            builder.bucket_size(BucketSize::seconds_or_panic(6)).build().unwrap()
+        });
+        let rate = RateLimit::per_minute_or_panic(ROOMY as f64);
+        self.routine(move |key| {
+            let (provider, key) =
+                (Arc::clone(&provider), RedisKey::try_from(key.to_owned()).unwrap());
+            async move { provider.absolute().inc(&key, &rate, 1).await.unwrap() }
         })
     }
 

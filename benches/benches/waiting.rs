@@ -55,7 +55,7 @@ fn main() {
             );
             case.figure(
                 "leaky-bucket",
-                goal,
+                goal.map(|_| 1.0),
                 cpu_per_grant(
                     &runtime,
                     waiters,

@@ -27,9 +27,9 @@ impl Bench {
             |quick_run, full_run| Duration::from_millis(if quick { quick_run } else { full_run });
         let criterion = Criterion::default()
             .output_directory(&results)
-            .warm_up_time(millis(60, 300))
-            .measurement_time(millis(200, 1_200))
-            .sample_size(if quick { 10 } else { 30 })
+            .warm_up_time(millis(60, 150))
+            .measurement_time(millis(200, 600))
+            .sample_size(if quick { 10 } else { 20 })
             .nresamples(1_001)
             .without_plots();
         let filter = env::var("BENCH_FILTER").unwrap_or_default().to_lowercase();
@@ -68,6 +68,15 @@ impl Case<'_> {
     /// Times our side.
     pub fn ours(&mut self, routine: impl FnMut(u64) -> Duration) {
         self.peer("ours", None, routine);
+    }
+
+    /// Times our side, which aims to take no more than `most` nanoseconds.
+    pub fn ours_within(
+        &mut self,
+        most: impl Into<Option<f64>>,
+        routine: impl FnMut(u64) -> Duration,
+    ) {
+        self.peer("ours", most, routine);
     }
 
     /// Times a peer.

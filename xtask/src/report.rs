@@ -1,6 +1,6 @@
 //! The benchmarks' figures as a table.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 /// One side's measurement. Less is better.
@@ -61,24 +61,48 @@ impl Figure {
     }
 }
 
-/// For each case, a row for its best peer and for any other that there is a goal against.
-pub(crate) fn rows(json_lines: &str) -> anyhow::Result<Vec<Row>> {
+/// For each case, a row for its best peer and for any other that there is a goal against. Each is from
+/// the run that gave its median, so that both sides of a ratio were measured together.
+pub(crate) fn rows(runs: &[String]) -> anyhow::Result<Vec<Row>> {
+    let mut runs = runs.iter().map(|run| rows_of_run(run)).collect::<Result<Vec<_>, _>>()?;
+    let count = runs[0].len();
+    ensure!(runs.iter().all(|run| run.len() == count), "the runs measured different cases");
+    let median = |_| {
+        let mut each: Vec<_> = runs.iter_mut().map(|run| run.remove(0)).collect();
+        let measure = |row: &Row| row.ratio().unwrap_or(-row.ours.value);
+        each.sort_by(|a, b| measure(a).total_cmp(&measure(b)));
+        each.swap_remove((each.len() - 1) / 2)
+    };
+    let mut rows: Vec<_> = (0..count).map(median).collect();
+    let closest = |case: &str| {
+        let ratios = rows.iter().filter(|row| row.ours.case == case).filter_map(Row::ratio);
+        ratios.min_by(f64::total_cmp)
+    };
+    let is_shown: Vec<_> = rows
+        .iter()
+        .map(|row| row.goal_ratio().is_some() || row.ratio() == closest(&row.ours.case))
+        .collect();
+    let mut is_shown = is_shown.into_iter();
+    rows.retain(|_| is_shown.next() == Some(true));
+    rows.sort_by_key(|row| row.peer.is_none());
+    Ok(rows)
+}
+
+/// A row for each peer, or for each case that has none.
+fn rows_of_run(json_lines: &str) -> anyhow::Result<Vec<Row>> {
     let figures =
         json_lines.lines().map(serde_json::from_str).collect::<Result<Vec<Figure>, _>>()?;
     let mut rows = Vec::new();
     for case in figures.chunk_by(|a, b| a.case == b.case) {
-        let (ours, mut peers): (Vec<_>, Vec<_>) =
+        let (ours, peers): (Vec<_>, Vec<_>) =
             case.iter().cloned().partition(|figure| figure.who == "ours");
         let ours =
             ours.first().with_context(|| format!("{} has no figure of ours", case[0].case))?;
-        let best = peers.iter().map(|peer| peer.value).fold(f64::INFINITY, f64::min);
-        peers.retain(|peer| peer.goal.is_some() || peer.value == best);
         let alone = peers.is_empty().then_some(None);
         rows.extend(
             peers.into_iter().map(Some).chain(alone).map(|peer| Row { ours: ours.clone(), peer }),
         );
     }
-    rows.sort_by_key(|row| row.peer.is_none());
     Ok(rows)
 }
 
@@ -111,9 +135,18 @@ fn a_case_shows_its_best_peer_and_each_goal() {
     ];
     let lines = figures.map(|(who, value, goal)| serde_json::json!({ "case": "A", "who": who, "value": value, "unit": "ns", "goal": goal }).to_string());
     let cells: Vec<_> =
-        rows(&lines.join("\n")).unwrap().iter().map(|row| row.cells().join("|")).collect();
+        rows(&[lines.join("\n")]).unwrap().iter().map(|row| row.cells().join("|")).collect();
     assert_eq!(
         cells,
         ["A|10.0 ns|slow: 50.0 ns|5.00x|6x, missed", "A|10.0 ns|best: 20.0 ns|2.00x|"]
     );
+}
+
+#[test]
+fn a_row_is_from_the_run_with_the_median_ratio() {
+    let figure =
+        |who, value| serde_json::json!({ "case": "A", "who": who, "value": value, "unit": "ns" });
+    let runs = [(10.0, 40.0), (30.0, 60.0), (20.0, 30.0)]
+        .map(|(ours, peer)| format!("{}\n{}", figure("ours", ours), figure("peer", peer)));
+    assert_eq!(rows(&runs).unwrap()[0].cells().join("|"), "A|30.0 ns|peer: 60.0 ns|2.00x|");
 }

@@ -41,6 +41,13 @@ pub(crate) fn run(shell: &Shell) -> anyhow::Result<()> {
                 "cargo run --quiet --release --package limiter-redis --example stress_redis"
             ),
         ),
+        (
+            "Leases",
+            cmd!(
+                shell,
+                "cargo run --quiet --release --package limiter-tests --example stress_leases"
+            ),
+        ),
         ("The stores' tests, on the default deadline", tests()),
         ("The same, a millisecond away", tests().env("LIMITER_TEST_ROUND_TRIP_MS", "1")),
     ];

@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::monitor::HasWaiters;
 use crate::step::{Request, Verb};
 use crate::sync::Mutex;
-use crate::{Algorithm, Decision, Nanos};
+use crate::{Algorithm, Allowed, Charge, Decision, Denied, Nanos};
 
 mod by_thread;
 mod ledger;
@@ -105,6 +105,17 @@ impl<A: Algorithm> Cell<A> {
         request.conclude(&self.context, self.with_slot(|slot| slot.decide(request)))
     }
 
+    /// Takes `cost` with a receipt, and reports the decision. `now` is as for
+    /// [`with_slot_at`](Self::with_slot_at).
+    #[inline(always)]
+    pub(crate) fn reserve_at(&self, now: impl FnOnce() -> Nanos, cost: u64) -> Reserved {
+        let (decision, charge) = self.with_slot_at(now, |slot| {
+            let decision = slot.decide(Request::take(cost));
+            (decision, decision.ok().map(|passed| slot.open_receipt(slot.line.now(), cost, passed)))
+        });
+        Ok((self.context.report(decision)?, charge))
+    }
+
     /// Runs `work` under the lock.
     #[inline(always)]
     pub(crate) fn with_slot<R>(&self, work: impl FnOnce(&mut Slot<Usage<A>>) -> R) -> R {
@@ -153,6 +164,9 @@ impl<A: Algorithm> HasWaiters for Cell<A> {
     }
 }
 
+/// An admission, with its charge unless shadow mode let it through.
+pub(crate) type Reserved = Result<(Allowed, Option<Charge>), Denied>;
+
 /// A [`Cell`] of any algorithm, so that a claim can hold different ones.
 pub(crate) trait AnyCell: Send + Sync {
     fn context(&self) -> &Context;
@@ -160,6 +174,13 @@ pub(crate) trait AnyCell: Send + Sync {
 
     /// Runs `work` under the lock. The caller has refreshed the clock, before taking any lock.
     fn visit(&self, work: &mut dyn FnMut(&mut AnySlot));
+
+    /// These three are for a claim on this limit alone, which then needs no `Attempt`.
+    fn take(&self, cost: u64) -> Decision;
+
+    fn reserve(&self, cost: u64) -> Reserved;
+
+    fn settle(&self, charge: &Charge, actual: u64);
 }
 
 impl<A: Algorithm> AnyCell for Cell<A> {
@@ -173,6 +194,19 @@ impl<A: Algorithm> AnyCell for Cell<A> {
 
     fn visit(&self, work: &mut dyn FnMut(&mut AnySlot)) {
         self.with_slot_at(|| self.context.clock.latest(), |slot| work(slot));
+    }
+
+    fn take(&self, cost: u64) -> Decision {
+        self.decide(Request::take(cost))
+    }
+
+    fn reserve(&self, cost: u64) -> Reserved {
+        self.context.clock.refresh();
+        self.reserve_at(|| self.context.clock.latest(), cost)
+    }
+
+    fn settle(&self, charge: &Charge, actual: u64) {
+        Signal::wake(self.with_slot(|slot| slot.settle(charge, actual)));
     }
 }
 

@@ -56,6 +56,7 @@ pub struct Claim<const N: usize = 1> {
 }
 
 impl Claim {
+    #[inline]
     pub(crate) fn new(cell: Arc<dyn AnyCell>, cost: u64) -> Self {
         Self { parts: [Part { cell, cost }], timeout: Nanos::NEVER, jitter: Nanos::ZERO }
     }
@@ -78,8 +79,12 @@ impl<const N: usize> Claim<N> {
     }
 
     /// Takes the permits if every limit has them now.
+    #[inline]
     pub fn try_acquire(&self) -> Decision {
-        self.attempt(Goal::Acquire).map(|grant| grant.allowed)
+        match &self.parts[..] {
+            [only] => only.cell.take(only.cost),
+            _ => self.attempt(Goal::Acquire).map(|grant| grant.allowed),
+        }
     }
 
     /// Blocks the thread until every limit has given its permits.
@@ -95,8 +100,15 @@ impl<const N: usize> Claim<N> {
     }
 
     /// Like [`try_acquire`](Self::try_acquire), with a receipt to settle at the true cost.
+    #[inline]
     pub fn try_reserve(&self) -> Result<Receipt<N>, Denied> {
-        let grant = self.attempt(Goal::Reserve)?;
+        let grant = match &self.parts[..] {
+            [only] => only
+                .cell
+                .reserve(only.cost)
+                .map(|(allowed, charge)| Grant { allowed, charges: [charge; N] })?,
+            _ => self.attempt(Goal::Reserve)?,
+        };
         Ok(Receipt::new(self.parts.clone(), grant.charges, grant.allowed))
     }
 

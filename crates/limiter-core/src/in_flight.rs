@@ -47,7 +47,7 @@ impl<K: Key> InFlight<K> {
     where
         K: Borrow<Q>,
     {
-        self.0.key(key)?.claim(1).try_reserve().map(InFlightGuard)
+        self.0.try_reserve(key, 1).map(InFlightGuard)
     }
 
     /// Blocks the thread until `key` has room, for up to `timeout`. `Duration::MAX` is no timeout.

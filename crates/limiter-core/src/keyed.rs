@@ -3,8 +3,9 @@ use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use crate::claim::Part;
 use crate::step::Request;
-use crate::{Algorithm, Clock, Decision, Denied, Limiter, Monitor, Options};
+use crate::{Algorithm, Clock, Decision, Denied, Limiter, Monitor, Options, Receipt};
 
 mod ceiling;
 mod cleaner;
@@ -209,7 +210,7 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
         K: Borrow<Q>,
     {
         match self.table.cell(key) {
-            Ok(cell) => Ok(Limiter { cell }),
+            Ok((cell, _)) => Ok(Limiter { cell }),
             // Shadow mode refuses nothing, so the key gets a limit that the table does not keep.
             Err(denied) => self
                 .table
@@ -217,6 +218,29 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
                 .report(Err(denied))
                 .map(|_| Limiter { cell: self.table.detached_cell() }),
         }
+    }
+
+    /// Takes `n` of `key`'s permits as an estimate, if they are all there now. It is a quicker way to say
+    /// `key(key)?.claim(n).try_reserve()`.
+    ///
+    /// ```
+    /// # use limiter_core::Keyed;
+    /// # use limiter_window::SlidingLog;
+    /// let tokens: Keyed<String, _> = Keyed::new(SlidingLog::new("1000/hour".parse()?));
+    /// tokens.try_reserve("alice", 800)?.settle(300);
+    /// assert_eq!(tokens.peek("alice", 0)?.remaining(), 700);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn try_reserve<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Result<Receipt, Denied>
+    where
+        K: Borrow<Q>,
+    {
+        let Ok((cell, now)) = self.table.cell(key) else {
+            return self.key(key)?.claim(n).try_reserve();
+        };
+        let (allowed, charge) = cell.reserve_at(|| now, n)?;
+        Ok(Receipt::new([Part { cell, cost: n }], [charge], allowed))
     }
 
     /// [`key`](Self::key) under its own settings, for plans that live in your database.

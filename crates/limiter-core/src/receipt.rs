@@ -29,6 +29,7 @@ pub struct Receipt<const N: usize = 1> {
 
 impl Receipt {
     /// Replaces the estimate with the true cost.
+    #[inline]
     pub fn settle(mut self, actual: u64) {
         self.close([actual]);
     }
@@ -52,7 +53,7 @@ impl<const N: usize> Receipt<N> {
     pub(crate) fn close(&mut self, actual: [u64; N]) {
         for ((part, charge), actual) in self.parts.iter().zip(&mut self.charges).zip(actual) {
             if let Some(charge) = charge.take() {
-                part.cell.change(|slot| slot.settle(&charge, actual));
+                part.cell.settle(&charge, actual);
             }
         }
     }

@@ -10,7 +10,7 @@ use crate::{Decision, Nanos};
 pub(crate) struct Telemetry {
     /// Registered on first use, so that the recorder may be installed after the limiter is made.
     #[cfg(feature = "metrics")]
-    handles: OnceLock<Handles>,
+    handles: OnceLock<Box<Handles>>,
     #[cfg(feature = "metrics")]
     keys: OnceLock<metrics::Gauge>,
     #[cfg(feature = "metrics")]
@@ -98,13 +98,14 @@ impl Telemetry {
                 metrics::Unit::Seconds,
                 "Time that callers queued"
             );
-            Handles {
+            Box::new(Handles {
                 allowed: decisions(limiter, "allowed", "none"),
                 denied: Default::default(),
                 shadowed: Default::default(),
                 waits: metrics::histogram!("limiter_wait_seconds", "limiter" => limiter.to_owned()),
-            }
+            })
         })
+        .map(|handles| &**handles)
     }
 }
 

@@ -53,7 +53,7 @@ impl<K: Key> Lockout<K> {
     where
         K: Borrow<Q>,
     {
-        self.0.key(key)?.claim(1).try_reserve().map(LoginAttempt)
+        self.0.try_reserve(key, 1).map(LoginAttempt)
     }
 
     /// What [`attempt`](Self::attempt) would answer, without counting one.

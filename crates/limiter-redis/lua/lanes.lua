@@ -6,45 +6,48 @@
 -- Returns the record of the limit with `period`, the block's end, and a function that puts a new record
 -- in its place. That returns the key's value, and when that can go.
 local function lane_of(stored, head, period, low, high, clock)
-  local ENTRY, entries, blocked_until = '<I8I8I4c0', {}, 0
-  if stored and stored:byte() == 3 then
-    if #stored < 9 then error('BADVALUE') end
-    local position = 10
-    blocked_until = unpack('<I8', stored, 2)
-    while position <= #stored do
-      local is_whole, its_period, ends, record, after = pcall(unpack, ENTRY, stored, position)
-      if not is_whole or blocked_until > END_OF_TIME then error('BADVALUE') end
-      if its_period == 0 or ends + MAX_LATENESS > clock then
-        entries[#entries + 1] = { its_period, ends, record }
+  if not stored then
+    stored = pack('<BI8', 3, 0)
+  elseif stored:byte() ~= 3 then
+    local has_ledger = #stored >= #head + 33 and stored:byte(#head + 25) == 1
+    local block_end = has_ledger and math.min(unpack('<I8', stored, #head + 26), END_OF_TIME) or 0
+    stored = pack('<BI8I8I8I4c0', 3, block_end, 0, 0, #stored, stored)
+  elseif #stored < 9 then
+    error('BADVALUE')
+  end
+
+  local position, blocked_until, others_end = 10, unpack('<I8', stored, 2), 0
+  local own, own_period, own_end, from, to
+  while position <= #stored do
+    if position + 19 > #stored or blocked_until > END_OF_TIME then error('BADVALUE') end
+    local its_period, ends, length, start = unpack('<I8I8I4', stored, position)
+    local after = start + length
+    if after > #stored + 1 then error('BADVALUE') end
+    if its_period > 0 and ends + MAX_LATENESS <= clock then
+      stored, after = stored:sub(1, position - 1) .. stored:sub(after), position
+    else
+      local is_own = its_period == period or its_period == 0 and high == 0 and not own
+      if its_period == 0 and high > 0 then
+        if length < #head then error('BADVALUE') end
+        local letter, record = head:sub(2, 2), stored:sub(start, after - 1) .. '\0\0\0\0\0\0\0\0'
+        local first, second, third, fourth = unpack('<I8I8I8I8', record, 3)
+        local span = letter == 'f' and second or (letter == 'w' and fourth or third) * second / first
+        is_own = not own and span >= low and span < high
       end
-      position = after
+      if is_own then
+        own, own_period, from, to = stored:sub(start, after - 1), its_period, position, after
+        own_end, ends = ends, own_end or 0
+      end
+      if ends > others_end then others_end = ends end
     end
-  elseif stored then
-    entries[1] = { 0, 0, stored }
-    if #stored >= #head + 33 and stored:byte(#head + 25) == 1 then
-      blocked_until = math.min(unpack('<I8', stored, #head + 26), END_OF_TIME)
-    end
+    position = after
   end
 
-  local function span(record)
-    if #record < #head then error('BADVALUE') end
-    local letter, first, second, third, fourth = head:sub(2, 2), unpack('<I8I8I8I8', record .. '\0\0\0\0\0\0\0\0', 3)
-    return letter == 'f' and second or (letter == 'w' and fourth or third) * second / first
-  end
-
-  local own
-  for index, entry in ipairs(entries) do
-    local is_taken = entry[1] == 0 and (high == 0 or span(entry[3]) >= low and span(entry[3]) < high)
-    if entry[1] == period or is_taken and not own then own = index end
-  end
-
-  return own and entries[own][3], blocked_until, function(record, ends, block_end, keeps_period)
-    entries[own or #entries + 1] = { keeps_period and own and entries[own][1] or period, ends, record }
-    if high == 0 and #entries == 1 then return record, ends end
-    local texts = { pack('<BI8', 3, math.max(blocked_until, block_end)) }
-    for index, entry in ipairs(entries) do
-      texts[index + 1], ends = pack(ENTRY, entry[1], entry[2], #entry[3], entry[3]), math.max(ends, entry[2])
-    end
-    return table.concat(texts), ends
+  return own, blocked_until, function(record, ends, block_end, keeps_period)
+    local before, rest = stored:sub(10, (from or 0) - 1), to and stored:sub(to) or ''
+    if high == 0 and before == '' and rest == '' then return record, ends end
+    local value = pack('<BI8c0I8I8I4c0c0', 3, block_end > blocked_until and block_end or blocked_until,
+      before, keeps_period and own_period or period, ends, #record, record, rest)
+    return value, ends > others_end and ends or others_end
   end
 end

@@ -12,7 +12,7 @@ use limiter_store::backend::{
 
 use crate::connection::{Connection, Sharding, Steps};
 use crate::key::{KeyName, KeyPattern, TURNS_LETTER, tag_of};
-use crate::script::{ScriptRule, Step};
+use crate::script::{ScriptRule, Step, joint};
 
 pub(crate) struct RedisBackend(pub(crate) Arc<Connection>);
 
@@ -24,23 +24,32 @@ impl RedisBackend {
     /// Fails before the servers have been reached, or for a rule that `check` would have refused.
     fn steps(&self, job: &[backend::Step]) -> Result<Steps, Outage> {
         let (prefix, sharding) = (&self.0.options.prefix, self.0.sharding()?);
-        let each = job.iter().map(|step| {
+        let convert = |step: &backend::Step| {
             let rule = script_rule(&step.rule).map_err(|_| Outage::Rejected)?;
             let is_turn = matches!(step.action, Action::Turn(_));
             let letter = if is_turn { TURNS_LETTER } else { rule.letter() };
             let key = KeyName::new(prefix, letter, step.key.name(), step.key.bytes());
             let key = if sharding == Sharding::Hidden { key.with_last_tag(prefix) } else { key };
             Ok(Step::new(key, rule, step.start, step.action))
-        });
-        each.collect()
+        };
+        let Some(actions) = joint::actions(job) else { return job.iter().map(convert).collect() };
+        let width = (job.len() / 2) as u8;
+        job.iter()
+            .zip(actions)
+            .map(|(step, action)| Ok(Step { action, width, ..convert(step)? }))
+            .collect()
     }
 }
 
 impl Backend for RedisBackend {
     fn apply(&self, job: &[backend::Step]) -> Reply<Verdicts> {
-        match self.steps(job).and_then(|steps| self.0.call(steps)) {
-            Ok(call) => Reply::Pending(Box::pin(async {
-                call.await.unwrap_or(Err(Outage::Disconnected)).map_err(Unanswered::in_doubt)
+        match self.steps(job).and_then(|steps| Ok((steps[0].width > 1, self.0.call(steps)?))) {
+            Ok((is_joint, call)) => Reply::Pending(Box::pin(async move {
+                let verdicts = call
+                    .await
+                    .unwrap_or(Err(Outage::Disconnected))
+                    .map_err(Unanswered::in_doubt)?;
+                Ok(if is_joint { joint::verdicts(verdicts) } else { verdicts })
             })),
             Err(outage) => Reply::Ready(Err(outage)),
         }

@@ -19,6 +19,7 @@ use crate::{RedisError, RedisOptions};
 
 mod backoff;
 mod batch;
+mod delivery;
 mod dial;
 mod discovery;
 mod link;
@@ -54,6 +55,8 @@ pub(crate) struct Connection {
     clock: ServerClock,
     target: Target,
     sharding: AtomicSharding,
+    /// Whether a Cluster's members take the keys of all their slots in one call.
+    pools_slots: AtomicBool,
     /// No job is sent until the servers have passed their trial.
     has_started: AtomicBool,
     last_trial: watch::Sender<Option<Result<(), RedisError>>>,
@@ -90,6 +93,7 @@ impl Connection {
             } else {
                 Sharding::None
             }),
+            pools_slots: false.into(),
             has_started: false.into(),
             last_trial: watch::Sender::new(None),
             routes: ArcSwap::default(),

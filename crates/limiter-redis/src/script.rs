@@ -1,4 +1,4 @@
-//! The script, and the steps that it takes. `lua/main.lua` is the other side of this module.
+//! The script, and the steps that it takes. `lua/steps.lua` is the other side of this module.
 
 use std::sync::{Arc, LazyLock};
 
@@ -8,6 +8,7 @@ use limiter_store::backend::{Action, Goal, Start};
 use crate::key::KeyName;
 
 mod call;
+pub(crate) mod joint;
 mod reply;
 mod rule;
 
@@ -31,6 +32,7 @@ const SOURCE: &str = concat!(
     include_str!("../lua/lanes.lua"),
     include_str!("../lua/earlier.lua"),
     include_str!("../lua/turns.lua"),
+    include_str!("../lua/steps.lua"),
     include_str!("../lua/main.lua"),
 );
 
@@ -47,18 +49,21 @@ pub(crate) struct Step {
     pub(crate) calendar_at: Option<Nanos>,
     /// In place of the action, calls the commands that only a long log needs.
     pub(crate) rehearses: bool,
+    /// How many steps its job has if that is [joint], and otherwise 1.
+    pub(crate) width: u8,
 }
 
 impl Step {
     pub(crate) fn new(key: KeyName, rule: Arc<ScriptRule>, start: Start, action: Action) -> Self {
-        Self { key, rule, start, action, calendar_at: None, rehearses: false }
+        Self { key, rule, start, action, calendar_at: None, rehearses: false, width: 1 }
     }
 
     /// Whether the script can take this step and `other` as one.
     pub(crate) fn merges_with(&self, other: &Self) -> bool {
-        matches!(self.action, Action::Decide(demand)
-            if matches!(demand.goal, Goal::Peek | Goal::Take) && !demand.is_guarded)
-            && self.rule.adds_up
+        let Action::Decide(demand) = self.action else { return false };
+        matches!(demand.goal, Goal::Peek | Goal::Take)
+            && demand.is_guarded == (self.width > 1)
+            && self.rule.adds_up(demand.is_paced)
             && self.key == other.key
             && self.is_like(other)
     }
@@ -66,7 +71,7 @@ impl Step {
     fn is_like(&self, other: &Self) -> bool {
         (&self.action, self.start, self.calendar_at)
             == (&other.action, other.start, other.calendar_at)
-            && self.rehearses == other.rehearses
+            && (self.rehearses, self.width) == (other.rehearses, other.width)
             // A block takes up the settings that its own key has.
             && !matches!(self.action, Action::Block(_) | Action::Turn(_))
             && self.rule.is(&other.rule)

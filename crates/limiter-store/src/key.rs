@@ -116,7 +116,8 @@ macro_rules! keys_behind {
 keys_behind!(&K, Box<K>, Arc<K>);
 
 /// A key as stores keep it: up to 64 bytes as they are, and a longer one as its SHA-256 in hex.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Eq)]
+#[repr(C)]
 pub struct KeyBytes {
     /// Zeros after the first `len`. Nothing is on the heap, so that no decision has to allocate.
     bytes: [u8; LONGEST_VERBATIM],
@@ -150,6 +151,11 @@ impl KeyBytes {
         (self.len, self.is_digest) = (LONGEST_VERBATIM as u8, true);
     }
 
+    #[inline(always)]
+    fn words(&self) -> impl Iterator<Item = u64> {
+        self.bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word))
+    }
+
     /// The key, or its digest.
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
@@ -162,10 +168,24 @@ impl KeyBytes {
     }
 }
 
+impl PartialEq for KeyBytes {
+    /// Word by word, since a call of `memcmp` would take longer.
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        let differences =
+            self.words().zip(other.words()).fold(0, |all, (own, its)| all | (own ^ its));
+        differences == 0
+            && (self.len, self.is_digest, self.address)
+                == (other.len, other.is_digest, other.address)
+    }
+}
+
 impl Hash for KeyBytes {
     #[inline(always)]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write(self.as_bytes());
+        let blocks = self.bytes.as_chunks().0.iter().take(usize::from(self.len).div_ceil(16));
+        blocks.for_each(|&block| hasher.write_u128(u128::from_ne_bytes(block)));
+        hasher.write_u8(self.len);
         self.address.inspect(|address| address.hash(hasher));
     }
 }

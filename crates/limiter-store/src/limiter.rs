@@ -41,23 +41,19 @@ impl StoreLimiter {
     /// [`try_acquire_n`](Self::try_acquire_n), or [`acquire_n`](Self::acquire_n) if it `WAITS`, on a limiter that
     /// the future keeps by way of `handle`. That can be cheaper than a clone.
     #[inline(always)]
-    pub fn acquire_through<
-        const WAITS: bool,
-        H: Deref<Target = Arc<Self>> + Send,
-        Q: StoreKey + ?Sized,
-    >(
-        handle: H,
-        key: &Q,
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` would copy the key once more")]
+    pub fn acquire_through<const WAITS: bool>(
+        key: KeyBytes,
         n: u64,
-    ) -> impl Future<Output = Decision> + Send + use<WAITS, H, Q> {
-        let key = KeyBytes::of(key);
+        handle: impl Deref<Target = Arc<Self>> + Send,
+    ) -> impl Future<Output = Decision> + Send {
         async move {
             if let Some(decision) = handle.0.take_locally(&key, None, n, WAITS) {
                 return handle.0.report(&key, decision);
             }
             let limit = KeyLimit(Subject { limiter: Arc::clone(&handle.0), key, own_plan: None });
             drop(handle);
-            Box::pin(limit.take_from_store(n, WAITS)).await
+            Box::pin(async move { limit.take_from_store(n, WAITS).await }).await
         }
     }
 

@@ -93,12 +93,12 @@ macro_rules! algorithms {
                 match self { $(Self::$kind(it) => it.with_wall_clock(wall_clock).into()),* }
             }
 
-            #[inline]
+            #[inline(always)]
             fn check(&self, state: &State, now: Nanos, cost: u64) -> Decision {
                 with_both!($($kind),*; self, state, |it, state| it.check(state, now, cost))
             }
 
-            #[inline]
+            #[inline(always)]
             fn charge(&self, state: &mut State, now: Nanos, cost: u64) {
                 with_both!($($kind),*; self, state, |it, state| it.charge(state, now, cost))
             }
@@ -111,7 +111,7 @@ macro_rules! algorithms {
                 with_both!($($kind),*; self, state, |it, state| it.idle_at(state))
             }
 
-            #[inline]
+            #[inline(always)]
             fn forget_at(&self, state: &State) -> Nanos {
                 with_both!($($kind),*; self, state, |it, state| it.forget_at(state))
             }

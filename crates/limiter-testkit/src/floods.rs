@@ -34,6 +34,8 @@ pub fn addresses(heap: &Heap, addresses: u32, ceiling: u32) -> (Duration, usize)
     .expect("a period");
     // Scattered, since one network may not fill the table.
     let visit = |n: u32| ips.try_visit(Ipv4Addr::from_bits(n.wrapping_mul(0x9e37_79b1)).into());
+    // A table makes each of its shards when that is first looked at, and keeps it.
+    (0..10_000).for_each(|n| _ = ips.peek(Ipv4Addr::from_bits(n).into()));
     let empty = heap.allocated();
     heap.set_limit(empty + 64 * ceiling as usize + NOISE).expect("the cap is above what is in use");
 
@@ -70,6 +72,8 @@ pub fn memory_returns(heap: &Heap, keys: u32) -> f64 {
     let clock = ManualClock::new();
     let before = heap.allocated();
     let table = Keyed::<IpKey, _>::with_clock(hourly(), clock.clone());
+    // A table makes each of its shards when that is first looked at, and keeps it.
+    (0..10_000).for_each(|n| _ = table.peek(&Ipv4Addr::from_bits(n).into(), 1));
     let empty = heap.allocated();
     assert!((0..keys).all(|n| table.try_acquire(&Ipv4Addr::from_bits(n).into()).is_ok()));
     let bytes = heap.allocated() - before;

@@ -19,6 +19,7 @@ fn memory_is_small_bounded_and_returned() {
     decisions_of_a_store_in_memory_or_from_a_lease_allocate_nothing();
     a_log_that_stays_live_shrinks();
     an_address_takes_two_words();
+    an_unused_table_and_a_key_with_a_plan_are_small();
     keys_are_small_again_after_handles_changes_and_expiry();
     floods::addresses(&HEAP, 200_000, 2_000);
     floods::bytes(&HEAP, Some(2 << 20));
@@ -61,6 +62,7 @@ fn keys_are_small_again_after_handles_changes_and_expiry() {
         |permits| TokenBucket::new(Quota::new(permits, Duration::from_secs(3_600)).unwrap());
     let clock = ManualClock::new();
     let table = Keyed::<u64, _>::with_clock(bucket(10), clock.clone());
+    (0..KEYS).for_each(|key| _ = table.peek(&key, 1));
     let empty = HEAP.allocated();
     let bytes_a_key = || (HEAP.allocated() - empty) / table.len();
     for key in 0..KEYS {
@@ -76,7 +78,12 @@ fn keys_are_small_again_after_handles_changes_and_expiry() {
 }
 
 fn an_address_takes_two_words() {
-    fn bytes_a_key(visit: impl Fn(Ipv4Addr) -> Decision) -> usize {
+    fn bytes_a_key(
+        peek: impl Fn(Ipv4Addr) -> Decision,
+        visit: impl Fn(Ipv4Addr) -> Decision,
+    ) -> usize {
+        // The shards themselves are made by now.
+        assert!((0..20_000).all(|n| peek(Ipv4Addr::from_bits(n)).is_ok()));
         let before = HEAP.allocated();
         assert!((0..20_000).all(|n| visit(Ipv4Addr::from_bits(n)).is_ok()));
         (HEAP.allocated() - before) / 20_000
@@ -90,8 +97,16 @@ fn an_address_takes_two_words() {
         ManualClock::new(),
     );
     // Each of 128 shards has 256 buckets, of 16 bytes and one of index.
-    assert!(bytes_a_key(|address| ips.try_visit(address.into())) <= 28);
-    assert!(bytes_a_key(|address| windows.try_acquire_n(&address.into(), 99)) <= 28);
+    assert!(
+        bytes_a_key(|address| ips.peek(address.into()), |address| ips.try_visit(address.into()))
+            <= 28
+    );
+    assert!(
+        bytes_a_key(
+            |address| windows.peek(&address.into(), 1),
+            |address| windows.try_acquire_n(&address.into(), 99)
+        ) <= 28
+    );
 }
 
 fn a_log_that_stays_live_shrinks() {
@@ -130,4 +145,27 @@ fn decisions_of_a_store_in_memory_or_from_a_lease_allocate_nothing() {
         }
         assert_eq!(HEAP.total_allocated(), before, "{url}");
     }
+}
+
+fn an_unused_table_and_a_key_with_a_plan_are_small() {
+    const KEYS: u64 = 20_000;
+    let plan =
+        |key: u64| TokenBucket::new(Quota::new(10 + key % 3, Duration::from_secs(86_400)).unwrap());
+    let (clock, before) = (ManualClock::new(), HEAP.allocated());
+    let table = Keyed::<u64, _>::with_clock(
+        TokenBucket::new(Quota::per_second(nonzero!(1u32))),
+        clock.clone(),
+    );
+    assert!(HEAP.allocated() - before <= 2_048);
+
+    (0..KEYS).for_each(|key| _ = table.key_with(&key, plan(key)).unwrap().try_acquire().unwrap());
+    clock.advance(Duration::from_secs(5));
+    assert!((HEAP.allocated() - before) / table.len() <= 100);
+    table.reconfigure(plan(0).burst(2).unwrap());
+    for key in 0..KEYS {
+        assert_eq!(table.try_acquire(&key).unwrap().remaining(), 8 + key % 3);
+    }
+    clock.advance(Duration::from_secs(5));
+    clock.advance(Duration::from_secs(86_400));
+    assert!(table.is_empty());
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use limiter_core::backend::{LimitStatus, SteadyClock};
 use limiter_core::{Answer, Ask, ConfigError, Decision, Limit, Monitor, Options, Quota};
+use limiter_store::backend::KeyBytes;
 use limiter_store::{
     Confirmation, KeyLimit, Page, PageCursor, Plan, RefusedKey, StoreError, StoreKey, StoreLimiter,
 };
@@ -67,7 +68,7 @@ impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
     /// Takes `n` of `key`'s permits if they are all there now.
     #[inline]
     pub fn try_acquire_n(&self, key: &Q, n: u64) -> impl Future<Output = Decision> + Send + use<Q> {
-        StoreLimiter::acquire_through::<false, _, _>(self.0.current.load(), key, n)
+        StoreLimiter::acquire_through::<false>(KeyBytes::of(key), n, self.0.current.load())
     }
 
     /// What [`try_acquire_n`](Self::try_acquire_n) would answer. It writes nothing.
@@ -82,7 +83,7 @@ impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
 
     /// Waits until it has `n` of `key`'s permits.
     pub fn acquire_n(&self, key: &Q, n: u64) -> impl Future<Output = Decision> + Send + use<Q> {
-        StoreLimiter::acquire_through::<true, _, _>(self.0.current.load(), key, n)
+        StoreLimiter::acquire_through::<true>(KeyBytes::of(key), n, self.0.current.load())
     }
 
     /// Forgets `key`'s usage and ends any block on it, whatever plans it has had.

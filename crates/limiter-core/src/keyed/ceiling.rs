@@ -14,12 +14,19 @@ impl Ceiling {
         Self { keys: AtomicUsize::new(0), max_keys }
     }
 
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.keys.load(Relaxed)
     }
 
+    #[inline]
     pub(super) fn is_reached(&self) -> bool {
         self.len() >= self.max_keys
+    }
+
+    #[inline]
+    pub(super) fn is_half_full(&self) -> bool {
+        self.len() >= self.max_keys / 2
     }
 
     /// The share of the most that is taken.
@@ -28,6 +35,7 @@ impl Ceiling {
     }
 
     /// Counts one more key, if there is room for it.
+    #[inline]
     pub(super) fn admit(&self) -> bool {
         let add_one = |keys| (keys < self.max_keys).then(|| keys + 1);
         self.keys.fetch_update(Relaxed, Relaxed, add_one).is_ok()

@@ -11,8 +11,12 @@ use crate::step::Request;
 use crate::{Algorithm, Decision, Nanos};
 
 mod bytes;
+mod own_settings;
 mod sample;
 mod sweep;
+
+use own_settings::OwnSettings;
+pub(super) use sweep::Discarded;
 
 /// Which of a shard's tables a new key goes to.
 #[derive(Clone, Copy)]
@@ -27,7 +31,7 @@ pub(super) enum Entry<A: Algorithm> {
     Cell(Arc<Cell<A>>),
 }
 
-/// A share of a table's keys, behind one lock. Each key is in exactly one of three tables.
+/// A share of a table's keys, behind one lock. Each key is in exactly one of four tables.
 ///
 /// The layout is fixed to keep what a decision reads together, next to the lock.
 #[repr(C)]
@@ -42,6 +46,8 @@ pub(super) struct Shard<K, A: Algorithm> {
     plain: HashTable<(K, A::State)>,
     /// Keys that have needed more than a state: a queue, a block, receipts or their own settings.
     cells: HashTable<(K, Arc<Cell<A>>)>,
+    /// Keys with settings of their own, while they need no cell.
+    own: HashTable<(K, OwnSettings<A>)>,
     unused: A::State,
     hasher: RandomState,
     budget: Arc<Budget>,
@@ -52,7 +58,7 @@ pub(super) struct Shard<K, A: Algorithm> {
 
 impl<K: Key, A: Algorithm> Shard<K, A> {
     pub(super) fn new(rule: A, hasher: RandomState, budget: Arc<Budget>, now: Nanos) -> Self {
-        let (packed, plain, cells, heap_bytes, reported_bytes) = Default::default();
+        let (packed, plain, cells, own, heap_bytes, reported_bytes) = Default::default();
         let (base, unused) = (now, rule.starting(now));
         Self {
             now,
@@ -61,6 +67,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
             rule,
             plain,
             cells,
+            own,
             unused,
             hasher,
             budget,
@@ -81,7 +88,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.packed.len() + self.plain.len() + self.cells.len()
+        self.packed.len() + self.plain.len() + self.cells.len() + self.own.len()
     }
 
     /// In plain keys. A cell has to be fetched and locked.
@@ -202,7 +209,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         &self.rule
     }
 
-    pub(super) fn cells(&self) -> impl Iterator<Item = &Arc<Cell<A>>> {
+    pub(super) fn cells(&self) -> impl ExactSizeIterator<Item = &Arc<Cell<A>>> {
         self.cells.iter().map(|(_, cell)| cell)
     }
 
@@ -210,10 +217,15 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         self.cells.find(hash, |(k, _)| key.is(k)).map(|(_, cell)| cell)
     }
 
-    /// What a key's cell starts from: `state`, or that of an unused key.
-    pub(super) fn usage(&self, state: Option<A::State>) -> Usage<A> {
-        let state = state.unwrap_or_else(|| self.unused.clone());
-        Usage { rule: self.rule.clone(), state, unused: self.unused.clone(), has_own_rule: false }
+    /// What the cell of a key that is not here starts from.
+    pub(super) fn unused(&self) -> Usage<A> {
+        let (rule, unused) = (self.rule.clone(), self.unused.clone());
+        Usage { rule, state: unused.clone(), unused, has_own_rule: false }
+    }
+
+    #[inline]
+    pub(super) fn has_own_settings<Q: KeyRef<K> + ?Sized>(&self, hash: u64, key: &Q) -> bool {
+        !self.own.is_empty() && self.own.find(hash, |(k, _)| key.is(k)).is_some()
     }
 
     /// Takes out a key that has no cell.
@@ -221,16 +233,19 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         &mut self,
         hash: u64,
         key: &Q,
-    ) -> Option<(K, A::State)> {
-        let (key, state) = self
-            .take_packed(hash, key)
-            .or_else(|| Some(self.plain.find_entry(hash, |(k, _)| key.is(k)).ok()?.remove().0))?;
+    ) -> Option<(K, Usage<A>)> {
+        if let Some((key, own)) = remove(&mut self.own, hash, key) {
+            self.uncount(&key, 0);
+            return Some((key, own.usage()));
+        }
+        let (key, state) =
+            self.take_packed(hash, key).or_else(|| remove(&mut self.plain, hash, key))?;
         self.uncount(&key, self.rule.heap_bytes(&state));
-        Some((key, state))
+        Some((key, Usage { state, ..self.unused() }))
     }
 
     fn take_packed<Q: KeyRef<K> + ?Sized>(&mut self, hash: u64, key: &Q) -> Option<(K, A::State)> {
-        let ((key, word), _) = self.packed.find_entry(hash, |(k, _)| key.is(k)).ok()?.remove();
+        let (key, word) = remove(&mut self.packed, hash, key)?;
         Some((key, self.rule.unpack(word, self.base)))
     }
 
@@ -263,6 +278,14 @@ fn touch<K, V>(table: &HashTable<(K, V)>, hash: u64, read: impl Fn(&(K, V)) -> b
     if let Some(entry) = table.get_bucket(hash as usize & (table.num_buckets() - 1)) {
         std::hint::black_box(read(entry));
     }
+}
+
+fn remove<K, V>(
+    table: &mut HashTable<(K, V)>,
+    hash: u64,
+    key: &(impl KeyRef<K> + ?Sized),
+) -> Option<(K, V)> {
+    Some(table.find_entry(hash, |(k, _)| key.is(k)).ok()?.remove().0)
 }
 
 fn insert<K: Hash, V>(

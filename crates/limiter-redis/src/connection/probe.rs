@@ -2,6 +2,7 @@
 //! traffic.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::join_all;
 use limiter_bucket::TokenBucket;
@@ -27,11 +28,17 @@ pub(super) async fn try_out(store: &Arc<Connection>) -> Result<(), RedisError> {
     let mut firsts: Vec<_> = routes.iter().collect();
     firsts.sort_by_key(|(shard, _)| (&shard.address, usize::MAX - shard.slots.len()));
     firsts.dedup_by_key(|(shard, _)| &shard.address);
-    let results = join_all(firsts.into_iter().map(|(shard, node)| async move {
+    let results = join_all(firsts.iter().map(|(shard, node)| async move {
         let activity = format!("connecting to Redis at {}", shard.address);
         try_server(store, shard, node).await.map_err(|error| error.during(activity))
     }));
     let results = results.await;
+    if store.is_cluster() {
+        let up = firsts.iter().zip(&results).filter(|(_, result)| result.is_ok());
+        let answers =
+            join_all(up.map(|((shard, node), _)| sharding::pools_slots(store, shard, node))).await;
+        store.pools_slots.store(answers.iter().all(|answer| matches!(answer, Ok(true))), Relaxed);
+    }
     let is_any_up = results.iter().any(Result::is_ok);
     let mut errors = results.into_iter().filter_map(Result::err);
     errors.find(|error| !(is_any_up && error.is_passing())).map_or(Ok(()), Err)
@@ -72,6 +79,10 @@ impl<'a> Trial<'a> {
         KeyName::new(&self.store.options.prefix, self.rule.letter(), "connect", &key)
     }
 
+    pub(super) fn new_key_in(&self, is_wanted: impl Fn(u16) -> bool) -> Option<KeyName> {
+        std::iter::repeat_with(|| self.new_key()).take(100_000).find(|key| is_wanted(key.slot()))
+    }
+
     pub(super) fn step(&self, key: &KeyName, action: Action) -> Step {
         Step::new(key.clone(), Arc::clone(&self.rule), Start::default(), action)
     }
@@ -79,7 +90,7 @@ impl<'a> Trial<'a> {
     /// Takes `steps` as one call.
     pub(super) async fn run(&self, steps: &[Step]) -> Result<(), RedisError> {
         let mut call = Call::default();
-        steps.iter().for_each(|step| call.push(step, 1, 0));
+        call.push(steps, 1);
         match send(self.store, self.node, &call, &|| ()).await {
             Ok((_, None)) => Ok(()),
             // Redis 7.0 does not say which.
@@ -90,10 +101,17 @@ impl<'a> Trial<'a> {
         }
     }
 
+    /// Whether the server takes all of `steps` as one call that declares no keys.
+    pub(super) async fn takes_undeclared(&self, steps: &[Step]) -> Result<bool, RedisError> {
+        let mut call = Call::default();
+        call.leave_keys_undeclared();
+        call.push(steps, 1);
+        Ok(send(self.store, self.node, &call, &|| ()).await?.1.is_none())
+    }
+
     /// Calls every command that the algorithm needs, on a key of `shard`, and leaves nothing.
     async fn use_every_command(&self, shard: &SlotRange) -> Result<(), RedisError> {
-        let mut keys = std::iter::repeat_with(|| self.new_key()).take(100_000);
-        let Some(key) = keys.find(|key| shard.slots.contains(&key.slot())) else { return Ok(()) };
+        let Some(key) = self.new_key_in(|slot| shard.slots.contains(&slot)) else { return Ok(()) };
         let take = self.step(&key, Action::Decide(Demand::new(Goal::Take, 1)));
         let rehearsal = Step { rehearses: true, ..self.step(&key, Action::Reset) };
         self.run(&[take, rehearsal, self.step(&key, Action::Reset)]).await

@@ -36,6 +36,18 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// Whether it is one step or one joint group, on one user's key.
+    fn is_one_decision(&self) -> bool {
+        let first = &self.job[0];
+        usize::from(first.width) == self.job.len()
+            && self.job.iter().all(|step| step.key.tag == first.key.tag)
+    }
+
+    /// Whether the server cannot refuse it after it has written, so that it may then be sent again.
+    pub(super) fn fails_whole(&self) -> bool {
+        self.is_one_decision() && self.job.iter().all(|step| step.rule.is_one_value())
+    }
+
     fn effort(&self) -> usize {
         self.job.iter().map(|step| step.effort()).sum()
     }
@@ -85,9 +97,10 @@ impl Queue {
         let bucket = |tag| usize::from(tag) % RECENT_TAGS;
         let latest = self.recent[bucket(job[0].key.tag)].wrapping_sub(self.taken);
         if let Some(entry) = self.entries.get_mut(latest)
-            && let ([queued], [new]) = (&*entry.job, &*job)
             && entry.callers.len() < MOST_MERGED
-            && queued.merges_with(new)
+            && entry.is_one_decision()
+            && entry.job.len() == job.len()
+            && entry.job.iter().zip(&job).all(|(queued, new)| queued.merges_with(new))
         {
             return entry.callers.push(caller);
         }

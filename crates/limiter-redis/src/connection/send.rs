@@ -38,7 +38,14 @@ pub(super) async fn send(
             tokio::spawn(async move { store.clock.read(&node).await });
         }
         let refusal = match exchange(&node, command, is_asking).await? {
-            Ok(returned) => return Ok(returned),
+            Ok((replies, error)) => {
+                // Undeclared keys that are refused are sent again, and it is that answer which counts.
+                error
+                    .iter()
+                    .filter(|_| !call.is_undeclared())
+                    .for_each(|it| node.link.complain(it));
+                return Ok((replies, error));
+            }
             Err(refusal) => refusal,
         };
         match refusal.kind() {
@@ -105,7 +112,7 @@ async fn exchange(
         Err(error) if matches!(error.code(), Some("NOAUTH" | "WRONGPASS")) => {
             node.link.fail(&session, RedisError::of_client(error.clone()));
         }
-        Ok((_, Some(error))) => node.link.complain(error),
+
         _ => {}
     }
     Ok(answer)

@@ -10,6 +10,7 @@ use limiter_core::{Outage, Quota, nonzero};
 use limiter_store::backend::{Action, Demand, Goal};
 
 use super::dial::within;
+use super::discovery::SlotRange;
 use super::probe::Trial;
 use super::{Connection, Node};
 use crate::RedisError;
@@ -93,4 +94,32 @@ async fn needs_a_key(store: &Arc<Connection>, node: &Node) -> Result<bool, Redis
         Err(error) if error.cause() == Outage::Timeout => Err(error),
         answer => Ok(!matches!(answer, Ok(Ok(_)))),
     }
+}
+
+/// Whether a Cluster's member lets one script reach undeclared keys of several of its slots, puts them where
+/// they belong, and refuses any other. Redis and Valkey do; a service that only speaks their protocol may not.
+pub(super) async fn pools_slots(
+    store: &Arc<Connection>,
+    shard: &SlotRange,
+    node: &Arc<Node>,
+) -> Result<bool, RedisError> {
+    let trial = Trial::new(store, node, TokenBucket::new(Quota::per_minute(nonzero!(1u32))))?;
+    let routes = store.routes.load_full();
+    let is_foreign =
+        |slot| routes.iter().any(|(it, _)| it.address != shard.address && it.slots.contains(&slot));
+    let own: Vec<_> =
+        (0..4).filter_map(|_| trial.new_key_in(|slot| shard.slots.contains(&slot))).collect();
+    let (Some(foreign), false) = (trial.new_key_in(is_foreign), own.is_empty()) else {
+        return Ok(false);
+    };
+    let take = |key| trial.step(key, Action::Decide(Demand::new(Goal::Take, 1)));
+    let mut pools = !trial.takes_undeclared(&[take(&foreign)]).await?
+        && trial.takes_undeclared(&Vec::from_iter(own.iter().map(take))).await?;
+    let session = node.link.session().await?;
+    for key in &own {
+        pools &=
+            session.query::<Option<Vec<u8>>>(redis::cmd("GET").arg(&*key.bytes)).await?.is_some();
+        trial.run(&[trial.step(key, Action::Reset)]).await?;
+    }
+    Ok(pools)
 }

@@ -35,6 +35,7 @@ pub(crate) struct Call<'a> {
     runs: Vec<Run<'a>>,
     keys: Vec<&'a [u8]>,
     routing_key: Option<&'a [u8]>,
+    is_undeclared: bool,
 }
 
 /// Consecutive keys that take the same step, which the script then reads only once.
@@ -46,25 +47,38 @@ struct Run<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// Adds `times` equal steps. `earlier` steps of the same job have been added just before.
-    pub(crate) fn push(&mut self, step: &'a Step, times: usize, earlier: usize) {
+    /// Adds a job that `times` callers have asked for.
+    pub(crate) fn push(&mut self, job: &'a [Step], times: usize) {
         let narrow = |count: usize| u16::try_from(count).expect("a batch is small");
-        self.keys.push(&step.key.bytes);
-        let first_guard = match step.action {
-            Action::Decide(demand) if demand.is_guarded => narrow(self.keys.len() - earlier),
-            Action::Turn(_) => narrow(self.keys.len() - earlier),
-            _ => 0,
+        let first_key = narrow(self.keys.len() + 1);
+        self.keys.extend(job.iter().map(|step| &*step.key.bytes));
+        let run_of = |step: &'a Step| {
+            let first_guard = match step.action {
+                Action::Decide(demand) if demand.is_guarded && step.width == 1 => first_key,
+                Action::Turn(_) => first_key,
+                _ => 0,
+            };
+            Run { step, keys: 1, times: narrow(times), first_guard }
         };
-        let new = Run { step, keys: 1, times: narrow(times), first_guard };
-        match self.runs.last_mut() {
-            Some(run)
-                if (run.times, run.first_guard) == (new.times, first_guard)
-                    && run.step.is_like(step) =>
+        for steps in job.chunks(job[0].width.into()) {
+            let last =
+                self.runs.len().checked_sub(steps.len()).map(|start| &mut self.runs[start..]);
+            match last
+                .filter(|last| last.iter().zip(steps).all(|(run, step)| run.is_like(&run_of(step))))
             {
-                run.keys += 1;
+                Some(last) => last.iter_mut().for_each(|run| run.keys += 1),
+                None => self.runs.extend(steps.iter().map(run_of)),
             }
-            _ => self.runs.push(new),
         }
+    }
+
+    /// Names the keys only to the script, so that a Cluster's member takes those of all its slots.
+    pub(crate) fn leave_keys_undeclared(&mut self) {
+        self.is_undeclared = true;
+    }
+
+    pub(crate) fn is_undeclared(&self) -> bool {
+        self.is_undeclared
     }
 
     /// Puts `key` first, for a proxy to choose the server by. The script passes over it.
@@ -86,8 +100,10 @@ impl<'a> Call<'a> {
         let arguments = 4 + self.keys.len() + self.runs.len();
         let mut command = Cmd::with_capacity(arguments, 80 + key_bytes + 128 * self.runs.len());
         let is_routed = self.routing_key.is_some();
-        command.arg(name).arg(script).arg(self.keys.len() + usize::from(is_routed));
-        for key in self.routing_key.iter().chain(&self.keys) {
+        let (declared, undeclared) =
+            self.keys.split_at(if self.is_undeclared { 0 } else { self.keys.len() });
+        command.arg(name).arg(script).arg(declared.len() + usize::from(is_routed));
+        for key in self.routing_key.iter().chain(declared) {
             command.arg(key);
         }
 
@@ -100,17 +116,24 @@ impl<'a> Call<'a> {
         bytes.extend([kind, is_routed.into()]);
         // The nonce, plus a step's index, names a key's life.
         put(&mut bytes, [(time.0 / 1_000).min(END_OF_TIME), fastrand::u64(..1 << 52)]);
+        bytes.extend((undeclared.len() as u16).to_le_bytes());
         command.arg(&bytes);
         for run in &self.runs {
             bytes.clear();
             run.write(&mut bytes, moment);
             command.arg(&bytes);
         }
+        undeclared.iter().for_each(|key| _ = command.arg(key));
         command
     }
 }
 
 impl Run<'_> {
+    fn is_like(&self, other: &Self) -> bool {
+        (self.times, self.first_guard) == (other.times, other.first_guard)
+            && self.step.is_like(other.step)
+    }
+
     fn write(&self, bytes: &mut Vec<u8>, moment: Moment) {
         let Step { rule, start, action, calendar_at, .. } = self.step;
         let (code, is_paced, amount, as_of) = match *action {
@@ -131,7 +154,7 @@ impl Run<'_> {
             },
         };
         bytes.extend(self.keys.to_le_bytes());
-        bytes.extend([code, is_paced.into()]);
+        bytes.extend([self.step.width, code, is_paced.into()]);
         bytes.extend([self.times, self.first_guard].map(u16::to_le_bytes).as_flattened());
         let age = if start.used > 0 { (moment.local - start.at).0 / 1_000 } else { 0 };
         put(bytes, [amount, as_of, start.used.min(rule.max_cost), age]);

@@ -15,6 +15,8 @@ const INEXACT: u64 = 1 << 53;
 #[derive(Clone, Copy)]
 pub(crate) enum Failure {
     Outage(Outage),
+    /// The server refused one of the step's commands.
+    Rejected,
     /// The step can be sent again, with the calendar of this time.
     CalendarWanted(Nanos),
 }
@@ -78,7 +80,7 @@ impl<'a> Reply<'a> {
     fn count(&mut self) -> Result<u16, Failure> {
         match u16::from_le_bytes(self.take()?) {
             BAD_VALUE => Err(Outage::BadValue.into()),
-            REJECTED => Err(Outage::Rejected.into()),
+            REJECTED => Err(Failure::Rejected),
             CALENDAR_WANTED => {
                 Err(Failure::CalendarWanted(from_micros(u64::from_le_bytes(self.take()?))))
             }

@@ -3,9 +3,11 @@
 
 use std::sync::Arc;
 
+use limiter_bucket::LeakyBucket;
 use limiter_core::backend::{decide, retry_time};
 use limiter_core::{Algorithm, Allowed, ConfigError, Decision, Denied, Nanos, Outage};
 use limiter_store::backend::{Demand, Goal, Lane, Rule, Settings};
+use limiter_window::SlidingLog;
 
 use crate::algorithm::{Scripted, View, from_micros};
 
@@ -33,7 +35,7 @@ pub(crate) struct ScriptRule {
     pub(super) max_cost: u64,
     pub(super) view_len: usize,
     pub(super) effort: usize,
-    pub(super) adds_up: bool,
+    adds_up: bool,
     algorithm: Box<dyn Replay>,
 }
 
@@ -70,6 +72,17 @@ impl ScriptRule {
 
     pub(crate) fn letter(&self) -> u8 {
         self.head[1]
+    }
+
+    /// Whether `n` requests are admitted just if `n` times the cost is. A leaky bucket admits only one that
+    /// accepts no delay.
+    pub(super) fn adds_up(&self, is_paced: bool) -> bool {
+        self.adds_up && !(is_paced && self.letter() == LeakyBucket::LETTER)
+    }
+
+    /// Whether a step on it writes with one command, and so fails whole.
+    pub(crate) fn is_one_value(&self) -> bool {
+        self.letter() != SlidingLog::LETTER
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {

@@ -126,3 +126,23 @@ async fn a_dead_shard_stops_every_key_under_full_coverage_and_only_its_own_witho
         .await;
     }
 }
+
+#[tokio::test]
+async fn keys_of_many_slots_share_calls_and_are_charged_once_while_a_slot_moves() {
+    let cluster = Cluster::start(Program::find());
+    let redis = connect(&cluster.url()).await;
+    let (api, mut remaining) = (limiter(&redis, "api", counter(100)), 100);
+    let calls = || cluster.members.iter().map(script_calls).sum::<u64>();
+    let mut charge_all = || {
+        remaining -= 1;
+        let decisions = join_all((0..600).map(|key| api.try_acquire(&key))).blocking();
+        assert!(decisions.into_iter().all(|decision| left(decision) == remaining));
+    };
+    let before = calls();
+    charge_all();
+    assert!(calls() - before < 300);
+
+    let (slot, home) = cluster.home_of(&keys(&cluster.members[0])[0]);
+    cluster.migrate(slot, home, (home + 1) % 3, &mut charge_all);
+    charge_all();
+}

@@ -170,3 +170,46 @@ async fn a_process_that_stops_waiting_or_has_a_stricter_plan_holds_nobody_up() {
     settle_down(&large).await;
     assert_eq!(after(3).await, 8);
 }
+
+/// A round of many waiters is several jobs. Some of these lengths end a job with the large request.
+#[tokio::test]
+async fn a_large_waiter_is_not_passed_wherever_it_stands_in_a_long_line() {
+    let bench = Bench::start().await;
+    for ahead in 178..190 {
+        let window = FixedWindow::new(limiter_core::Quota::new(ahead + 2, secs(1)).unwrap());
+        let limit = bench.limiter(&ahead.to_string(), window).key("k");
+        limit.try_acquire_n(ahead + 2).await.unwrap();
+        let wait = |index| {
+            let (limit, cost) = (limit.clone(), if index == ahead { 3 } else { 1 });
+            tokio::spawn(async move { limit.acquire_n(cost).await })
+        };
+        let first = wait(0);
+        settle_down(&limit).await;
+        let mut waiters: Vec<_> = [first].into_iter().chain((1..250).map(wait)).collect();
+        settle_down(&limit).await;
+        bench.clock.advance(secs(1));
+        assert!(
+            join_all(waiters.drain(..ahead as usize)).await.iter().flatten().all(Result::is_ok)
+        );
+        settle_down(&limit).await;
+        assert_eq!(refusal(limit.peek(2).await).0, limiter_core::Reason::Queued, "{ahead}");
+        waiters.iter().for_each(|waiter| waiter.abort());
+    }
+}
+
+#[tokio::test]
+async fn waiters_that_reach_an_idle_leaky_bucket_together_leave_one_by_one() {
+    let bench = Bench::start().await;
+    let limit = bench.limiter("api", limiter_bucket::LeakyBucket::new(quota("10/s"))).key("k");
+    // Behind a call that is out, the others go in one batch.
+    bench.server.freeze();
+    let permits = keep_waiting(&limit, 8, 1);
+    tokio::task::yield_now().await;
+    bench.server.thaw();
+    for expected in 1..4 {
+        eventually("one has left", async || permits.load(SeqCst) >= expected).await;
+        settle_down(&limit).await;
+        assert_eq!(permits.load(SeqCst), expected);
+        bench.clock.advance(ms(100));
+    }
+}

@@ -12,7 +12,7 @@ use super::attempt::{Attempt, Group};
 use super::outcome::{Outcomes, undo};
 use crate::dispatcher::Dispatcher;
 use crate::lines::Head;
-use crate::step::{Goal, Job, with_verdicts};
+use crate::step::{Action, Demand, Goal, Job, Step, with_verdicts};
 
 /// A job takes no further attempt once it has this many steps.
 const LONG_JOB: usize = 192;
@@ -79,9 +79,13 @@ async fn ask<'a>(all: &mut [Running<'a>], goal_of: impl Fn(&Running<'a>) -> Opti
         calls.iter().map(|call| call.dispatcher.decide(&call.job)).collect();
     for (Call { job, pieces, .. }, reply) in calls.into_iter().zip(replies) {
         let mut answer = reply.outcome().await;
-        let first_vetoed = answer.as_ref().ok().filter(|_| pieces.len() > 1).and_then(|answered| {
-            with_verdicts(&job, &answered.verdicts).position(|(_, _, was_vetoed)| was_vetoed)
-        });
+        let first_vetoed = answer
+            .as_ref()
+            .ok()
+            .filter(|_| pieces.iter().any(|it| it.first_step > 0))
+            .and_then(|answered| {
+                with_verdicts(&job, &answered.verdicts).position(|(_, _, was_vetoed)| was_vetoed)
+            });
         let mut is_any_refused = false;
         for Piece { attempt, group, goal, first_step } in pieces {
             let Running { attempt, groups, outcomes, .. } = &mut all[attempt];
@@ -129,15 +133,20 @@ impl<'a> Running<'a> {
             &self.attempt.parts[self.groups[group][0]].subject.limiter.engine.dispatcher;
         let earlier = calls.iter_mut().rfind(|call| {
             call.pieces.last().is_some_and(|last| last.attempt < attempt)
-                && call.job.len() < LONG_JOB
                 && Arc::ptr_eq(call.dispatcher, dispatcher)
                 && dispatcher.backend.can_join(&call.job[0].key, &job[0].key)
         });
         let piece = |first_step| Piece { attempt, group, goal, first_step };
         match earlier {
-            Some(call) => {
+            Some(call) if call.job.len() < LONG_JOB => {
                 call.pieces.push(piece(call.job.len()));
                 call.job.extend(job);
+            }
+            Some(full) => {
+                let mut checks = larger_requests(&full.job, &job);
+                let pieces = [piece(checks.len())].into();
+                checks.extend(job);
+                calls.push(Call { dispatcher, job: checks, pieces });
             }
             None => calls.push(Call { dispatcher, job, pieces: [piece(0)].into() }),
         }
@@ -160,4 +169,21 @@ impl<'a> Running<'a> {
         }
         outcomes
     }
+}
+
+/// A veto does not reach from one job to the next. So for each guard of `next`, this is a check of the
+/// largest request on its limit in `earlier`, if that is larger. Had that been refused, so will the check be.
+fn larger_requests(earlier: &[Step], next: &[Step]) -> Job {
+    let guard = |step: &Step| match step.action {
+        Action::Decide(demand) if matches!(demand.goal, Goal::Check | Goal::Guard) => Some(demand),
+        _ => None,
+    };
+    let check = |step: &Step| {
+        let (own, on_its_limit) =
+            (guard(step)?, |it: &&Step| it.key == step.key && it.rule.is(&step.rule));
+        let cost = earlier.iter().filter(on_its_limit).filter_map(guard).map(|it| it.cost).max()?;
+        let action = Action::Decide(Demand { goal: Goal::Check, cost, ..own });
+        (cost > own.cost).then(|| Step { action, ..step.clone() })
+    };
+    next.iter().filter_map(check).collect()
 }

@@ -5,6 +5,7 @@ use limiters::*;
 use crate::support::*;
 
 in_every_store!(
+    callers_at_one_moment_get_exactly_what_the_tightest_limit_has,
     a_plan_charges_all_its_limits_or_none_and_names_the_one_that_refused,
     limits_of_one_period_keep_their_usage_when_the_plan_changes,
     eight_limits_of_any_algorithms_are_one_decision,
@@ -195,4 +196,26 @@ async fn one_name_cannot_have_two_plans(fleet: Fleet) {
     assert!(error.contains("api") && error.contains("3/min"), "{error}");
     first.try_acquire("ann").await.unwrap();
     assert_eq!(left(fleet.limiter("api", plan("3/min")).try_acquire("ann").await), 1);
+}
+
+async fn callers_at_one_moment_get_exactly_what_the_tightest_limit_has(fleet: Fleet) {
+    let limits = plan("50/s, 30/min")
+        .and(SlidingLog::new(quota("40/hour")))
+        .and(SlidingWindow::new(quota("45/day")));
+    let api = fleet.limiter("api", limits);
+    let decisions =
+        futures::future::join_all((0..60).map(|call| api.try_acquire_n(["a", "b"][call / 30], 4)))
+            .await;
+    for each in decisions.chunks(30) {
+        assert_eq!(
+            each[..7].iter().map(|&it| left(it)).collect::<Vec<_>>(),
+            [26, 22, 18, 14, 10, 6, 2]
+        );
+        assert!(
+            each[7..]
+                .iter()
+                .all(|it| it.is_err_and(|it| (it.limit(), it.retry_after()) == (1, Some(secs(4)))))
+        );
+    }
+    assert_eq!(remaining(&api.key("a")).await, [22, 2, 12, 17]);
 }

@@ -34,7 +34,8 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     pub(in crate::keyed) fn report_bytes(&mut self) {
         let tables = self.packed.allocation_size()
             + self.plain.allocation_size()
-            + self.cells.allocation_size();
+            + self.cells.allocation_size()
+            + self.own.allocation_size();
         let bytes = tables + self.heap_bytes;
         if bytes != self.reported_bytes {
             self.budget.resize(std::mem::replace(&mut self.reported_bytes, bytes), bytes);
@@ -49,6 +50,8 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     /// Counts afresh, after many keys have gone or moved.
     pub(super) fn measure_heap(&mut self) {
         self.heap_bytes = key_bytes(&self.packed) + key_bytes(&self.plain) + key_bytes(&self.cells);
+        self.heap_bytes +=
+            key_bytes(&self.own) + self.own.iter().map(|(_, it)| it.heap_bytes()).sum::<usize>();
         if needs_drop::<A::State>() {
             self.heap_bytes +=
                 self.plain.iter().map(|(_, it)| self.rule.heap_bytes(it)).sum::<usize>();

@@ -21,6 +21,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
                 let (key, state) = evict(&mut self.plain, random, |it| Some(rule.forget_at(it)))?;
                 Some((key, rule.heap_bytes(&state)))
             })
+            .or_else(|| Some((evict(&mut self.own, random, |it| Some(it.forget_at()))?.0, 0)))
             .or_else(|| {
                 let (key, _) = evict(&mut self.cells, random, |cell| {
                     let has_handle = Arc::strong_count(cell) > 1;
@@ -31,7 +32,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         evicted.map(|(key, state_bytes)| self.uncount(&key, state_bytes)).is_some()
     }
 
-    /// The addresses of a few keys. Each of the three tables gives its share.
+    /// The addresses of a few keys. Each of the tables gives its share.
     pub(in crate::keyed) fn sample_addresses(
         &self,
         random: usize,
@@ -39,7 +40,8 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         let len = self.len().max(1);
         let keys = (keys(&self.packed, random, len))
             .chain(keys(&self.plain, random, len))
-            .chain(keys(&self.cells, random, len));
+            .chain(keys(&self.cells, random, len))
+            .chain(keys(&self.own, random, len));
         keys.map(probe::address)
     }
 }

@@ -6,23 +6,32 @@ use std::sync::Arc;
 use ahash::RandomState;
 use hashbrown::HashTable;
 
+use super::own_settings::{OwnSettings, Packer};
 use super::{Entry, Shard, insert};
 use crate::cell::Cell;
 use crate::step::rescale;
 use crate::{Algorithm, Key, Nanos};
 
+/// Tables of expired keys, to be dropped once the shard is unlocked.
+pub(in crate::keyed) type Discarded = Vec<Box<dyn Send>>;
+
+/// What becomes of a key whose cell has no handle.
+enum Successor<A: Algorithm> {
+    State(A::State),
+    OwnSettings(OwnSettings<A>),
+    Expired,
+}
+
 impl<K: Key, A: Algorithm> Shard<K, A> {
     /// Drops what has expired, gives memory back, and returns the earliest expiry that is left.
-    pub(in crate::keyed) fn sweep(&mut self) -> Nanos {
-        let mut earliest = self.sweep_cells();
-        let (now, base, rule) = (self.now, self.base, &self.rule);
-        let mut is_live = |state: &A::State| {
-            let forget_at = rule.forget_at(state);
-            earliest = if forget_at > now { earliest.min(forget_at) } else { earliest };
-            forget_at > now
-        };
-        self.packed.retain(|(_, word)| is_live(&rule.unpack(*word, base)));
-        self.plain.retain(|(_, state)| is_live(state));
+    pub(in crate::keyed) fn sweep(&mut self, discarded: &mut Discarded) -> Nanos {
+        let earliest = self.sweep_cells();
+        let (now, base, rule, hasher) = (self.now, self.base, &self.rule, &self.hasher);
+        let mut sweeper = Sweeper { now, earliest, hasher, discarded };
+        sweeper.sweep(&mut self.packed, |word| rule.forget_at(&rule.unpack(*word, base)));
+        sweeper.sweep(&mut self.plain, |state| rule.forget_at(state));
+        sweeper.sweep(&mut self.own, OwnSettings::forget_at);
+        let earliest = sweeper.earliest;
         if self.plain.iter().any(|(_, state)| rule.pack(state, now).is_some()) {
             self.unpack_all();
             self.pack_all();
@@ -31,9 +40,9 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         earliest
     }
 
-    /// Drops idle cells, and turns those that need no more than a state back into one.
+    /// Drops idle cells, and puts the keys that need no more than a state and settings back among those.
     fn sweep_cells(&mut self) -> Nanos {
-        let mut earliest = Nanos::NEVER;
+        let (mut earliest, mut packer, mut successors) = (Nanos::NEVER, Packer::new(), Vec::new());
         let Self { now, rule, cells, .. } = self;
         let leaving = cells.extract_if(|(_, cell)| {
             // Handles are only made under this shard's lock, so a cell with none stays so.
@@ -41,22 +50,31 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
                 earliest = Nanos::ZERO;
                 return false;
             }
-            let (cell_time, kept_until) = cell.with_key_slot(*now, |slot| {
-                let is_plain =
-                    slot.line.is_quiet() && !slot.meter.has_own_rule && slot.meter.rule == *rule;
-                (slot.line.now(), if is_plain { Nanos::ZERO } else { slot.forget_at() })
+            let successor = cell.with_key_slot(*now, |slot| {
+                *now = slot.line.now();
+                let successor = match &slot.meter {
+                    _ if slot.forget_at() <= *now => Some(Successor::Expired),
+                    _ if !slot.line.is_quiet() => None,
+                    usage if usage.has_own_rule => {
+                        packer.pack(usage, *now).map(Successor::OwnSettings)
+                    }
+                    usage => (usage.rule == *rule).then(|| Successor::State(usage.state.clone())),
+                };
+                earliest =
+                    if successor.is_none() { earliest.min(slot.forget_at()) } else { earliest };
+                successor
             });
-            *now = cell_time;
-            earliest = if kept_until > cell_time { earliest.min(kept_until) } else { earliest };
-            kept_until <= cell_time
+            successor.map(|successor| successors.push(successor)).is_some()
         });
-        for (key, cell) in leaving.collect::<Vec<_>>() {
-            let now = self.now;
-            let live_state = cell.with_key_slot(now, |slot| {
-                (slot.forget_at() > now).then(|| slot.meter.state.clone())
-            });
-            if let Some(state) = live_state {
-                self.insert(self.hasher.hash_one(&key), key, Entry::State(state));
+        let keys: Vec<_> = leaving.map(|(key, _)| key).collect();
+        for (key, successor) in keys.into_iter().zip(successors) {
+            let hash = self.hasher.hash_one(&key);
+            match successor {
+                Successor::State(state) => self.insert(hash, key, Entry::State(state)),
+                Successor::OwnSettings(own) => {
+                    insert(&mut self.own, &self.hasher, hash, (key, own))
+                }
+                Successor::Expired => {}
             }
         }
         earliest
@@ -93,13 +111,58 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         shrink(&mut self.packed, &self.hasher);
         shrink(&mut self.plain, &self.hasher);
         shrink(&mut self.cells, &self.hasher);
+        shrink(&mut self.own, &self.hasher);
         self.measure_heap();
     }
 }
 
+struct Sweeper<'a> {
+    now: Nanos,
+    /// Of the expiries that are left.
+    earliest: Nanos,
+    hasher: &'a RandomState,
+    discarded: &'a mut Discarded,
+}
+
+impl Sweeper<'_> {
+    /// Counting is several times faster than removing, so it moves whichever keys are fewer.
+    fn sweep<K: Key, V: Send + 'static>(
+        &mut self,
+        table: &mut HashTable<(K, V)>,
+        forget_at: impl Fn(&V) -> Nanos,
+    ) {
+        let (now, mut live) = (self.now, 0);
+        for expiry in table.iter().map(|(_, it)| forget_at(it)).filter(|&expiry| expiry > now) {
+            (self.earliest, live) = (self.earliest.min(expiry), live + 1);
+        }
+        if live == table.len() {
+            return;
+        } else if !is_sparse(live, table) {
+            return table.retain(|(_, it)| forget_at(it) > now);
+        }
+        // A key's hash may panic, so all are made before any key is moved.
+        let buckets = table.iter_buckets().take(if live > 0 { usize::MAX } else { 0 });
+        let hash_if_live = |bucket| {
+            let (key, it) = table.get_bucket(bucket)?;
+            (forget_at(it) > now).then(|| (bucket, self.hasher.hash_one(key)))
+        };
+        let moving: Vec<_> = buckets.filter_map(hash_if_live).collect();
+        let mut old = std::mem::replace(table, HashTable::with_capacity(moving.len() * 2));
+        for (bucket, hash) in moving {
+            let entry = old.get_bucket_entry(bucket).ok().expect("it has just been seen");
+            insert(table, self.hasher, hash, entry.remove().0);
+        }
+        self.discarded.push(Box::new(old));
+    }
+}
+
+fn is_sparse<T>(len: usize, table: &HashTable<T>) -> bool {
+    len <= table.num_buckets() / 8
+}
+
 /// Leaves room to double, so that a table near the threshold does not shrink and grow by turns.
 fn shrink<K: Hash, V>(table: &mut HashTable<(K, V)>, hasher: &RandomState) {
-    if table.len() <= table.num_buckets() / 8 {
+    if is_sparse(table.len(), table) {
         table.shrink_to(table.len() * 2, |(key, _)| hasher.hash_one(key));
     }
 }

@@ -46,11 +46,11 @@ impl<K: Key, A: Algorithm> Table<K, A> {
         }
         let mut held = [const { None }; MAX_SHARDS];
         let keys = chunk.iter().filter_map(|&(hash, key, _)| Some((hash?, key)));
-        for index in keys.clone().map(|(hash, _)| self.shard_of(hash)) {
-            held[index] = held[index].take().or_else(|| self.shards[index].0.try_lock());
+        for index in keys.clone().map(|(hash, _)| self.shards.index_of(hash)) {
+            held[index] = held[index].take().or_else(|| self.shards.get(index).lock.try_lock());
         }
         for (hash, key) in keys {
-            if let Some(guard) = &held[self.shard_of(hash)] {
+            if let Some(guard) = &held[self.shards.index_of(hash)] {
                 guard.shard.touch(hash, key);
             }
         }

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Table;
 use crate::budget::Purpose;
-use crate::cell::Cell;
-use crate::keyed::shard::{Home, Shard};
+use crate::cell::{Cell, Usage};
+use crate::keyed::shard::{Discarded, Home, Shard};
 use crate::keyed::{crowding, probe};
 use crate::sync::MutexGuard;
 use crate::{Algorithm, Key, KeyRef, Nanos};
@@ -23,7 +23,7 @@ pub(super) struct Guarded<K, A: Algorithm> {
     pub(super) shard: Shard<K, A>,
     /// This shard's part of the ceiling's count.
     counted: usize,
-    rests_until: Nanos,
+    pub(super) rests_until: Nanos,
 }
 
 impl<K, A: Algorithm> Guarded<K, A> {
@@ -35,11 +35,13 @@ impl<K, A: Algorithm> Guarded<K, A> {
 /// A locked shard that may gain or lose keys. The ceiling's count and the budget are put right when
 /// it is dropped, so a panic in a key's code cannot leak room.
 pub(super) struct Editor<'a, K: Key, A: Algorithm> {
-    table: &'a Table<K, A>,
+    pub(super) table: &'a Table<K, A>,
     pub(super) index: usize,
     guard: MutexGuard<'a, Guarded<K, A>>,
     /// After `guard`, so that it is dropped once the shard is unlocked.
     pub(super) key_report: KeyReport<'a, K, A>,
+    /// Likewise. Freeing a large table takes longer than sweeping it.
+    discarded: Discarded,
 }
 
 /// Keys gained or lost. Dropping it runs the application's recorder and subscriber.
@@ -63,11 +65,17 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
         index: usize,
         guard: MutexGuard<'a, Guarded<K, A>>,
     ) -> Self {
-        Self { table, index, guard, key_report: KeyReport { table, change: 0 } }
+        Self {
+            table,
+            index,
+            guard,
+            key_report: KeyReport { table, change: 0 },
+            discarded: Discarded::new(),
+        }
     }
 
-    pub(super) fn new_cell(&self, state: Option<A::State>) -> Arc<Cell<A>> {
-        Arc::new(Cell::new(self.usage(state), Arc::clone(&self.table.context), self.now(), true))
+    pub(super) fn new_cell(&self, usage: Usage<A>) -> Arc<Cell<A>> {
+        Arc::new(Cell::new(usage, Arc::clone(&self.table.context), self.now(), true))
     }
 
     /// Whether the table would take `key`, with `extra_bytes` for its state or cell.
@@ -82,6 +90,11 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
         let bytes = self.growth(home) + probe::heap_bytes::<K>(key) + extra_bytes;
         if ceiling.is_reached() || !context.budget.has_room(Purpose::NewKey, bytes) {
             return false;
+        }
+        if !ceiling.is_half_full()
+            && context.budget.used() <= context.budget.limit(Purpose::NewKey) / 2
+        {
+            return true;
         }
         let in_bytes = context.budget.used() as f64 / context.budget.limit(Purpose::NewKey) as f64;
         // Past half of the bytes the shards cannot all double, so the room in this one may be its last.
@@ -103,7 +116,13 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
         home: Home,
         extra_bytes: usize,
     ) -> Option<()> {
-        if self.is_full(home) && self.table.sweep_at(self.index) <= self.now() {
+        // A few idle cells are likely to be wanted again, and cost less to keep than to make.
+        let is_worth_a_sweep =
+            matches!(home, Home::States) || self.cells().len() >= SMALL_SHARD / 2;
+        if self.is_full(home)
+            && is_worth_a_sweep
+            && self.table.shards.sweep_at(self.index) <= self.now()
+        {
             self.sweep();
         }
         (self.has_room(hash, key, home, extra_bytes) && self.table.ceiling.admit()).then(|| {
@@ -114,20 +133,24 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
 
     pub(super) fn expect_expiry(&mut self, at: Nanos) {
         let at = at.max(self.guard.rests_until);
-        if at < self.table.sweep_at(self.index) {
-            self.table.sweep_at[self.index].store(at.0, Relaxed);
+        if at < self.table.shards.sweep_at(self.index) {
+            self.table.shards.get(self.index).sweep_at.store(at.0, Relaxed);
         }
     }
 
     pub(super) fn sweep(&mut self) {
-        let earliest = self.guard.shard.sweep();
+        let earliest = self.guard.shard.sweep(&mut self.discarded);
         let keys = if self.len() > SMALL_SHARD {
-            self.sweep_effort() * self.table.sweep_at.len()
+            self.sweep_effort() * self.table.shards.len()
         } else {
             0
         };
         self.guard.rests_until = self.now() + Nanos(REST_PER_KEY * keys as u64);
-        self.table.sweep_at[self.index].store(earliest.max(self.guard.rests_until).0, Relaxed);
+        self.table
+            .shards
+            .get(self.index)
+            .sweep_at
+            .store(earliest.max(self.guard.rests_until).0, Relaxed);
         self.recount();
     }
 

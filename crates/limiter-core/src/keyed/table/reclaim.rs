@@ -55,16 +55,18 @@ impl<K: Key, A: Algorithm> Table<K, A> {
     #[cold]
     fn make_room(&self, first: usize, hash: u64, now: Nanos, before: Load) -> Result<(), Denied> {
         let has_shrunk = || self.load().keys < before.keys || self.load().bytes < before.bytes;
-        let mut order = (first..self.shards.len()).chain(0..first);
+        let in_use = self.shards.in_use();
+        let mut order =
+            in_use.clone().filter(|&it| it >= first).chain(in_use.filter(|&it| it < first));
         let mut next_chance = Nanos::NEVER;
         for index in order.clone() {
-            if self.sweep_at(index) <= now {
+            if self.shards.sweep_at(index) <= now {
                 self.edit(index, now).sweep();
                 if has_shrunk() {
                     return Ok(());
                 }
             }
-            next_chance = next_chance.min(self.sweep_at(index));
+            next_chance = next_chance.min(self.shards.sweep_at(index));
         }
         if has_shrunk()
             || self.evicts && order.any(|index| self.edit(index, now).evict(hash as usize))
@@ -81,14 +83,14 @@ impl<K: Key, A: Algorithm> Sweep for Table<K, A> {
         self.cleaner.begin_sweep();
         let now = self.context.clock.now();
         let mut next = Nanos::NEVER;
-        for index in 0..self.shards.len() {
+        for index in self.shards.in_use() {
             // The lock is taken even when nothing is due: it orders this pass with inserts.
             let mut editor = self.edit(index, now);
-            if self.sweep_at(index) <= now {
+            if self.shards.sweep_at(index) <= now {
                 // A panic in a key's or an algorithm's code has been reported by its hook.
                 let _ = catch_unwind(AssertUnwindSafe(|| editor.sweep()));
             }
-            let sweep_at = self.sweep_at(index);
+            let sweep_at = self.shards.sweep_at(index);
             next = next.min(if sweep_at <= now { now + RECHECK } else { sweep_at });
         }
         let rest = Nanos(CLEANER_REST_PER_KEY.saturating_mul(self.ceiling.len() as u64));

@@ -15,8 +15,8 @@ impl<K: Key + Clone, A: Algorithm> Table<K, A> {
         key: &K,
         mut edit: impl FnMut(&mut A::State, Nanos) -> R,
     ) -> Result<R, Denied> {
-        let hash = self.hasher.hash_one(key);
-        let editor = self.edit(self.shard_of(hash), self.context.clock.now());
+        let hash = self.shards.hasher.hash_one(key);
+        let editor = self.edit(self.shards.index_of(hash), self.context.clock.now());
         self.with_room(editor, hash, |editor| {
             let known = editor.edit_plain(hash, key, true, |rule, state, now| {
                 (edit(state, now), rule.forget_at(state))
@@ -47,8 +47,8 @@ impl<K: Key + Clone, A: Algorithm> Table<K, A> {
         may_grow: bool,
         edit: impl FnOnce(&mut A::State, Nanos) -> Option<R>,
     ) -> Option<R> {
-        let (hash, now) = (self.hasher.hash_one(key), self.context.clock.now());
-        let shard = &mut self.shards[self.shard_of(hash)].0.lock().shard;
+        let (hash, now) = (self.shards.hasher.hash_one(key), self.context.clock.now());
+        let shard = &mut self.shards.get(self.shards.index_of(hash)).lock.lock().shard;
         shard.advance(now);
         shard.edit_plain(
             hash,
@@ -61,7 +61,7 @@ impl<K: Key + Clone, A: Algorithm> Table<K, A> {
 
     pub(in crate::keyed) fn edit_all_states(&self, mut edit: impl FnMut(&K, &mut A::State)) {
         let now = self.context.clock.now();
-        for index in 0..self.shards.len() {
+        for index in self.shards.in_use() {
             let mut editor = self.edit(index, now);
             editor.plain_states().for_each(|(key, state)| edit(key, state));
             editor.sweep();

@@ -1,0 +1,66 @@
+//! A key with settings of its own, in two words. A cell takes sixty.
+
+use std::sync::Arc;
+
+use crate::cell::Usage;
+use crate::{Algorithm, Nanos};
+
+/// A sweep tells apart this many plans. Keys under further ones each keep their own copy.
+const MOST_SHARED: usize = 32;
+
+pub(super) struct OwnSettings<A> {
+    shared: Arc<Shared<A>>,
+    word: u64,
+}
+
+/// What the keys that one sweep packed under one plan have in common.
+struct Shared<A> {
+    rule: A,
+    base: Nanos,
+}
+
+/// The plans that a sweep has met.
+pub(super) struct Packer<A>(Vec<Arc<Shared<A>>>);
+
+impl<A: Algorithm> Packer<A> {
+    pub(super) fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// `None` if the state does not fit a word, or a reset would not leave it fresh.
+    pub(super) fn pack(
+        &mut self,
+        Usage { rule, state, unused, .. }: &Usage<A>,
+        now: Nanos,
+    ) -> Option<OwnSettings<A>> {
+        let known = self.0.iter().find(|it| it.rule == *rule);
+        let base = known.map_or(now, |it| it.base);
+        let word = rule.pack(state, base).filter(|_| rule.forget_at(unused) <= now)?;
+        let shared = known.cloned().unwrap_or_else(|| {
+            let new = Arc::new(Shared { rule: rule.clone(), base });
+            self.0.extend((self.0.len() < MOST_SHARED).then(|| Arc::clone(&new)));
+            new
+        });
+        Some(OwnSettings { shared, word })
+    }
+}
+
+impl<A: Algorithm> OwnSettings<A> {
+    fn state(&self) -> A::State {
+        self.shared.rule.unpack(self.word, self.shared.base)
+    }
+
+    pub(super) fn forget_at(&self) -> Nanos {
+        self.shared.rule.forget_at(&self.state())
+    }
+
+    pub(super) fn usage(&self) -> Usage<A> {
+        let rule = self.shared.rule.clone();
+        Usage { state: self.state(), unused: rule.fresh(), rule, has_own_rule: true }
+    }
+
+    /// Its share of the settings, with their reference counts and what an allocator adds.
+    pub(super) fn heap_bytes(&self) -> usize {
+        (size_of::<Shared<A>>() + 32).div_ceil(Arc::strong_count(&self.shared))
+    }
+}
