@@ -67,6 +67,7 @@ impl Allowed {
     }
 
     /// What holds for two limits together: the fewer permits and the longer times.
+    #[inline]
     #[must_use]
     pub fn and(self, other: Self) -> Self {
         Self {

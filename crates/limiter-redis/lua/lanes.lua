@@ -46,8 +46,9 @@ local function lane_of(stored, head, period, low, high, clock)
   return own, blocked_until, function(record, ends, block_end, keeps_period)
     local before, rest = stored:sub(10, (from or 0) - 1), to and stored:sub(to) or ''
     if high == 0 and before == '' and rest == '' then return record, ends end
-    local value = pack('<BI8c0I8I8I4c0c0', 3, block_end > blocked_until and block_end or blocked_until,
-      before, keeps_period and own_period or period, ends, #record, record, rest)
+    local start = block_end > blocked_until and pack('<BI8', 3, block_end) or stored:sub(1, 9)
+    local value = start .. before .. pack('<I8I8I4', keeps_period and own_period or period, ends, #record)
+      .. record .. rest
     return value, ends > others_end and ends or others_end
   end
 end

@@ -219,7 +219,8 @@ local function take_steps(replies, server_clock, is_real, grace, nonce, last_vet
           tail = pack('<I8I8I8I8', blocked_until, epoch, revision, refunded) .. tail
         end
         if ends > END_OF_TIME then ends = END_OF_TIME elseif ends < clock then ends = clock end
-        local new_record = pack('<c0I8I8I8Bc0', start, now, x, y, has_ledger, tail)
+        -- `pack` would copy the strings byte by byte.
+        local new_record = start .. pack('<I8I8I8B', now, x, y, has_ledger) .. tail
         if in_lane then new_record, ends = in_lane(new_record, ends, blocked_until, action == BLOCK) end
         if skew > 0 then new_record = pack('<BI8c0', 4, skew, new_record) end
         -- Writing a number out is slow, so the last one serves while it is at most 1/64 too long.

@@ -24,33 +24,30 @@ impl Record {
     /// been done.
     #[inline(always)]
     pub(crate) fn take_plainly(&mut self, take: PlainTake, now: Nanos) -> Option<Decision> {
-        let count = self.limits.len();
-        let decision = match &self.limits[..] {
-            [only] => only.check_plainly(take, 1, now)?,
-            [] => return None,
-            several => {
-                let mut all: Decision = Ok(Allowed::new(u64::MAX, Nanos::ZERO));
-                for stored in several {
-                    let own = stored.check_plainly(take, count, now)?;
-                    all = match (all, own.map_err(|it| it.with_limit(stored.rule.place.position))) {
-                        (Ok(all), Ok(own)) => Ok(all.and(own)),
-                        (all, own) => Err(worst_refusal(all.err().into_iter().chain(own.err()))?),
-                    };
+        let (count, mut allowed, mut refusal) =
+            (self.limits.len(), Allowed::new(u64::MAX, Nanos::ZERO), None);
+        for stored in self.limits.iter() {
+            match stored.check_plainly(take, count, now)? {
+                Ok(own) => allowed = allowed.and(own),
+                Err(own) => {
+                    refusal = worst_refusal(
+                        refusal.into_iter().chain([own.with_limit(stored.rule.place.position)]),
+                    )
                 }
-                all
             }
-        };
-        if take.can_wait && !decision.is_ok_and(|allowed| allowed.delay().is_zero()) {
+        }
+        if count == 0 || take.can_wait && (refusal.is_some() || !allowed.delay().is_zero()) {
             return None;
         }
-        if decision.is_ok() {
-            for stored in &mut self.limits {
-                let settings = &stored.rule.settings;
-                settings.charge(&mut stored.state, now, take.cost);
-                (stored.time, stored.forget_at) = (now, settings.forget_at(&stored.state));
-            }
+        if let Some(denied) = refusal {
+            return Some(Err(denied));
         }
-        Some(decision)
+        for stored in &mut self.limits {
+            let settings = &stored.rule.settings;
+            settings.charge(&mut stored.state, now, take.cost);
+            (stored.time, stored.forget_at) = (now, settings.forget_at(&stored.state));
+        }
+        Some(Ok(allowed))
     }
 }
 
