@@ -63,15 +63,15 @@ impl Budget {
     #[cold]
     pub(crate) fn resize_state<A: Algorithm>(
         &self,
-        rule: &A,
+        algorithm: &A,
         state: &mut A::State,
         old: usize,
     ) -> usize {
-        let growth = rule.heap_bytes(state).saturating_sub(old);
+        let growth = algorithm.heap_bytes(state).saturating_sub(old);
         if growth > 0 && !self.has_room(Purpose::Growth, growth) {
-            rule.compact(state);
+            algorithm.compact(state);
         }
-        let new = rule.heap_bytes(state);
+        let new = algorithm.heap_bytes(state);
         self.resize(old, new);
         new
     }

@@ -1,7 +1,7 @@
 //! The storage of one limit.
 //!
 //! The state lives in one of two places. While nothing but plain decisions happen and it packs, it
-//! is in an atomic word. Everything else takes the lock, moves the state into the [`Slot`], and
+//! is in an atomic word. Everything else takes the lock, moves the state into the [`Contents`], and
 //! puts it back in a word once the slot is quiet again.
 
 use alloc::sync::Arc;
@@ -14,17 +14,17 @@ use crate::sync::Mutex;
 use crate::{Algorithm, Allowed, Charge, Decision, Denied, Nanos};
 
 mod by_thread;
+mod contents;
 mod ledger;
 mod line;
-mod slot;
 #[cfg(all(test, feature = "std"))]
 mod tests;
 mod word;
 mod words;
 
+pub(crate) use contents::{AnyContents, Contents, LimitState};
 pub(crate) use line::Ticket;
 pub use line::{MAX_LATENESS, Signal};
-pub(crate) use slot::{AnySlot, Slot, Usage};
 use word::LaterWord;
 use words::Words;
 
@@ -37,7 +37,7 @@ pub(crate) struct Cell<A: Algorithm> {
 }
 
 struct Locked<A: Algorithm> {
-    slot: Slot<Usage<A>>,
+    contents: Contents<LimitState<A>>,
     later_word: LaterWord<A>,
     /// What the budget has been told of.
     state_bytes: usize,
@@ -47,11 +47,11 @@ struct Locked<A: Algorithm> {
 impl<A: Algorithm> Locked<A> {
     #[inline(always)]
     fn recount(&mut self, budget: &Budget) {
-        let Usage { rule, state, .. } = &mut self.slot.meter;
-        if rule.heap_bytes(state) != self.state_bytes {
-            self.state_bytes = budget.resize_state(rule, state, self.state_bytes);
+        let LimitState { algorithm, state, .. } = &mut self.contents.limit;
+        if algorithm.heap_bytes(state) != self.state_bytes {
+            self.state_bytes = budget.resize_state(algorithm, state, self.state_bytes);
         }
-        let waiters = self.slot.line.len();
+        let waiters = self.contents.line.len();
         if waiters != self.waiters {
             budget.resize(self.waiters * WAITER_BYTES, waiters * WAITER_BYTES);
             self.waiters = waiters;
@@ -70,14 +70,20 @@ impl<A: Algorithm> Cell<A> {
     /// With its reference counts, and what an allocator adds.
     pub(crate) const BYTES: usize = size_of::<Self>() + 32;
 
-    pub(crate) fn new(usage: Usage<A>, context: Arc<Context>, now: Nanos, is_key: bool) -> Self {
-        let (words, mut later_word) = (Words::closed(usage.rule.clone(), now), None);
+    pub(crate) fn new(
+        limit: LimitState<A>,
+        context: Arc<Context>,
+        now: Nanos,
+        is_key: bool,
+    ) -> Self {
+        let (words, mut later_word) = (Words::closed(limit.algorithm.clone(), now), None);
         if A::PACKS && !is_key {
-            words.open(&mut later_word, &usage.rule, &usage.state, now);
+            words.open(&mut later_word, &limit.algorithm, &limit.state, now);
         }
-        let state_bytes = usage.rule.heap_bytes(&usage.state);
+        let state_bytes = limit.algorithm.heap_bytes(&limit.state);
         context.budget.resize(0, Self::BYTES + state_bytes);
-        let locked = Locked { slot: Slot::new(usage, now), later_word, state_bytes, waiters: 0 };
+        let locked =
+            Locked { contents: Contents::new(limit, now), later_word, state_bytes, waiters: 0 };
         Self { words, context, locked: Mutex::new(locked), is_key }
     }
 
@@ -102,56 +108,70 @@ impl<A: Algorithm> Cell<A> {
 
     #[inline(always)]
     fn decide_locked(&self, request: Request) -> Decision {
-        request.conclude(&self.context, self.with_slot(|slot| slot.decide(request)))
+        request.conclude(&self.context, self.with_contents(|contents| contents.decide(request)))
     }
 
     /// Takes `cost` with a receipt, and reports the decision. `now` is as for
-    /// [`with_slot_at`](Self::with_slot_at).
+    /// [`with_contents_at`](Self::with_contents_at).
     #[inline(always)]
-    pub(crate) fn reserve_at(&self, now: impl FnOnce() -> Nanos, cost: u64) -> Reserved {
-        let (decision, charge) = self.with_slot_at(now, |slot| {
-            let decision = slot.decide(Request::take(cost));
-            (decision, decision.ok().map(|passed| slot.open_receipt(slot.line.now(), cost, passed)))
+    pub(crate) fn reserve_at(&self, now: impl FnOnce() -> Nanos, cost: u64) -> Reservation {
+        let (decision, charge) = self.with_contents_at(now, |contents| {
+            let decision = contents.decide(Request::take(cost));
+            (
+                decision,
+                decision
+                    .ok()
+                    .map(|passed| contents.open_receipt(contents.line.now(), cost, passed)),
+            )
         });
         Ok((self.context.report(decision)?, charge))
     }
 
     /// Runs `work` under the lock.
     #[inline(always)]
-    pub(crate) fn with_slot<R>(&self, work: impl FnOnce(&mut Slot<Usage<A>>) -> R) -> R {
+    pub(crate) fn with_contents<R>(
+        &self,
+        work: impl FnOnce(&mut Contents<LimitState<A>>) -> R,
+    ) -> R {
         self.context.clock.refresh();
-        self.with_slot_at(|| self.context.clock.latest(), work)
+        self.with_contents_at(|| self.context.clock.latest(), work)
     }
 
-    /// Like [`with_slot`](Self::with_slot), for a table that has read the time already.
+    /// Like [`with_contents`](Self::with_contents), for a table that has read the time already.
     #[cfg(feature = "std")]
-    pub(crate) fn with_key_slot<R>(
+    pub(crate) fn with_key_contents<R>(
         &self,
         now: Nanos,
-        work: impl FnOnce(&mut Slot<Usage<A>>) -> R,
+        work: impl FnOnce(&mut Contents<LimitState<A>>) -> R,
     ) -> R {
-        self.with_slot_at(|| now, work)
+        self.with_contents_at(|| now, work)
     }
 
     /// `now` is called once the word is closed, so that no charge in it can be later.
     #[inline(always)]
-    fn with_slot_at<R>(
+    fn with_contents_at<R>(
         &self,
         now: impl FnOnce() -> Nanos,
-        work: impl FnOnce(&mut Slot<Usage<A>>) -> R,
+        work: impl FnOnce(&mut Contents<LimitState<A>>) -> R,
     ) -> R {
         let words = (A::PACKS && !self.is_key).then_some(&self.words);
         let locked = &mut *self.locked.lock();
-        let Locked { slot, later_word, .. } = locked;
-        let taken =
-            words.and_then(|words| words.close(later_word)).map(|state| slot.meter.state = state);
-        slot.line.advance(now());
+        let Locked { contents, later_word, .. } = locked;
+        let taken = words
+            .and_then(|words| words.close(later_word))
+            .map(|state| contents.limit.state = state);
+        contents.line.advance(now());
         if taken.is_some() {
-            slot.line.forbid_backdating();
+            contents.line.forbid_backdating();
         }
-        let result = work(slot);
-        if let Some(words) = words.filter(|_| slot.line.is_quiet()) {
-            words.open(later_word, &slot.meter.rule, &slot.meter.state, slot.line.now());
+        let result = work(contents);
+        if let Some(words) = words.filter(|_| contents.line.is_quiet()) {
+            words.open(
+                later_word,
+                &contents.limit.algorithm,
+                &contents.limit.state,
+                contents.line.now(),
+            );
         }
         locked.recount(&self.context.budget);
         result
@@ -160,12 +180,12 @@ impl<A: Algorithm> Cell<A> {
 
 impl<A: Algorithm> HasWaiters for Cell<A> {
     fn wake_first_waiters(&self) {
-        Signal::wake(self.with_slot(|slot| slot.line.disturb()));
+        Signal::wake(self.with_contents(|contents| contents.line.disturb()));
     }
 }
 
 /// An admission, with its charge unless shadow mode let it through.
-pub(crate) type Reserved = Result<(Allowed, Option<Charge>), Denied>;
+pub(crate) type Reservation = Result<(Allowed, Option<Charge>), Denied>;
 
 /// A [`Cell`] of any algorithm, so that a claim can hold different ones.
 pub(crate) trait AnyCell: Send + Sync {
@@ -173,12 +193,12 @@ pub(crate) trait AnyCell: Send + Sync {
     fn is_key(&self) -> bool;
 
     /// Runs `work` under the lock. The caller has refreshed the clock, before taking any lock.
-    fn visit(&self, work: &mut dyn FnMut(&mut AnySlot));
+    fn visit(&self, work: &mut dyn FnMut(&mut AnyContents));
 
     /// These three are for a claim on this limit alone, which then needs no `Attempt`.
     fn take(&self, cost: u64) -> Decision;
 
-    fn reserve(&self, cost: u64) -> Reserved;
+    fn reserve(&self, cost: u64) -> Reservation;
 
     fn settle(&self, charge: &Charge, actual: u64);
 }
@@ -192,30 +212,30 @@ impl<A: Algorithm> AnyCell for Cell<A> {
         self.is_key
     }
 
-    fn visit(&self, work: &mut dyn FnMut(&mut AnySlot)) {
-        self.with_slot_at(|| self.context.clock.latest(), |slot| work(slot));
+    fn visit(&self, work: &mut dyn FnMut(&mut AnyContents)) {
+        self.with_contents_at(|| self.context.clock.latest(), |contents| work(contents));
     }
 
     fn take(&self, cost: u64) -> Decision {
         self.decide(Request::take(cost))
     }
 
-    fn reserve(&self, cost: u64) -> Reserved {
+    fn reserve(&self, cost: u64) -> Reservation {
         self.context.clock.refresh();
         self.reserve_at(|| self.context.clock.latest(), cost)
     }
 
     fn settle(&self, charge: &Charge, actual: u64) {
-        Signal::wake(self.with_slot(|slot| slot.settle(charge, actual)));
+        Signal::wake(self.with_contents(|contents| contents.settle(charge, actual)));
     }
 }
 
 impl dyn AnyCell {
     /// Runs `change` under the lock, then wakes the waiter that it names, outside the lock.
-    pub(crate) fn change(&self, mut change: impl FnMut(&mut AnySlot) -> Option<Arc<Signal>>) {
+    pub(crate) fn change(&self, mut change: impl FnMut(&mut AnyContents) -> Option<Arc<Signal>>) {
         let mut head = None;
         self.context().clock.refresh();
-        self.visit(&mut |slot| head = change(slot));
+        self.visit(&mut |contents| head = change(contents));
         Signal::wake(head);
     }
 }

@@ -6,17 +6,12 @@ use crate::cell::AnyCell;
 use crate::{Decision, Denied, Nanos, Receipt};
 
 mod attempt;
+pub(crate) mod part;
 mod wait;
 
-use attempt::{Attempt, Goal, Grant};
+use attempt::{Admitted, Attempt, Goal};
+use part::Part;
 pub(crate) use wait::Wait;
-
-/// A cost against one limit.
-#[derive(Clone)]
-pub(crate) struct Part {
-    pub(crate) cell: Arc<dyn AnyCell>,
-    pub(crate) cost: u64,
-}
 
 /// A request for permits from `N` limits, granted by all of them or by none.
 ///
@@ -106,7 +101,7 @@ impl<const N: usize> Claim<N> {
             [only] => only
                 .cell
                 .reserve(only.cost)
-                .map(|(allowed, charge)| Grant { allowed, charges: [charge; N] })?,
+                .map(|(allowed, charge)| Admitted { allowed, charges: [charge; N] })?,
             _ => self.attempt(Goal::Reserve)?,
         };
         Ok(Receipt::new(self.parts.clone(), grant.charges, grant.allowed))
@@ -125,10 +120,15 @@ impl<const N: usize> Claim<N> {
     }
 
     pub(crate) fn into_wait(self, reserves: bool) -> Wait<N> {
-        Wait::new(self, if reserves { Goal::Reserve } else { Goal::Acquire })
+        Wait::new(
+            self.parts,
+            self.timeout,
+            self.jitter,
+            if reserves { Goal::Reserve } else { Goal::Acquire },
+        )
     }
 
-    fn attempt(&self, goal: Goal) -> Result<Grant<N>, Denied> {
+    fn attempt(&self, goal: Goal) -> Result<Admitted<N>, Denied> {
         Attempt::new(&self.parts, goal).at_once()
     }
 

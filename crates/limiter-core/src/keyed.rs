@@ -1,11 +1,12 @@
 use std::borrow::Borrow;
 use std::fmt;
-use std::hash::Hash;
+
 use std::sync::Arc;
 
-use crate::claim::Part;
+use crate::claim::part::Part;
 use crate::step::Request;
 use crate::{Algorithm, Clock, Decision, Denied, Limiter, Monitor, Options, Receipt};
+use crate::{Key, KeyRef};
 
 mod ceiling;
 mod cleaner;
@@ -17,32 +18,6 @@ mod table;
 
 pub use state_table::{ScanCursor, StateTable, TableState};
 use table::Table;
-
-/// What a [`Keyed`] can be keyed by. Implemented for every type that qualifies.
-pub trait Key: Hash + Eq + Send + Sync + 'static {}
-
-impl<K: Hash + Eq + Send + Sync + 'static> Key for K {}
-
-/// A borrowed form of the key `K`, as in `HashMap`: `str` for `String`, `Box<str>` or `Arc<str>`,
-/// and any key that can be cloned for itself. Implemented for every type that qualifies.
-pub trait KeyRef<K>: Hash + Eq {
-    /// Whether this is `key`.
-    fn is(&self, key: &K) -> bool;
-
-    /// The key to store. Called only when it is new to the table.
-    fn to_key(&self) -> K;
-}
-
-impl<K: Borrow<Q>, Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized> KeyRef<K> for Q {
-    #[inline]
-    fn is(&self, key: &K) -> bool {
-        self == key.borrow()
-    }
-
-    fn to_key(&self) -> K {
-        self.to_owned().into()
-    }
-}
 
 /// One limit for each key. Clones are cheap and share the table.
 ///
@@ -273,7 +248,7 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
 
     /// The settings now in force.
     pub fn algorithm(&self) -> A {
-        self.table.rule()
+        self.table.algorithm()
     }
 
     /// How many keys the table holds. An expired key counts until it is swept.

@@ -27,11 +27,15 @@ pub struct Lease<A: Algorithm> {
     limiter: Limiter<A>,
 }
 
-impl<A: Algorithm> Lease<A> {
-    pub(crate) fn new(limiter: Limiter<A>, batch: u64) -> Self {
-        Self { in_stock: 0, batch: batch.max(1), taken: None, limiter }
+impl<A: Algorithm> Limiter<A> {
+    /// A handle for one thread, which takes up to `batch` permits at a time and spends them without
+    /// reading the clock.
+    pub fn lease(&self, batch: u64) -> Lease<A> {
+        Lease { in_stock: 0, batch: batch.max(1), taken: None, limiter: self.clone() }
     }
+}
 
+impl<A: Algorithm> Lease<A> {
     /// Spends a permit from the stock, which is refilled with what the limiter has when it is empty.
     #[inline]
     pub fn try_acquire(&mut self) -> Result<(), Denied> {

@@ -21,6 +21,7 @@ mod budget;
 mod cell;
 mod claim;
 mod clock;
+mod combining;
 mod context;
 mod decision;
 #[cfg(feature = "serde")]
@@ -33,6 +34,8 @@ mod error;
 mod in_flight;
 mod ip_key;
 #[cfg(feature = "std")]
+mod key;
+#[cfg(feature = "std")]
 mod keyed;
 mod lease;
 #[cfg(feature = "std")]
@@ -44,7 +47,6 @@ mod options;
 mod quota;
 mod rate;
 mod receipt;
-mod rules;
 mod step;
 mod sync;
 mod telemetry;
@@ -67,8 +69,6 @@ pub use error::ConfigError;
 #[cfg(feature = "std")]
 pub use in_flight::{InFlight, InFlightGuard};
 pub use ip_key::IpKey;
-#[cfg(feature = "std")]
-pub use keyed::{Key, KeyRef, Keyed};
 pub use lease::Lease;
 #[cfg(feature = "std")]
 pub use limit::{Admission, Answer, Ask, Limit};
@@ -79,6 +79,11 @@ pub use nonzero_ext::nonzero;
 pub use options::Options;
 pub use quota::Quota;
 pub use receipt::Receipt;
+#[cfg(feature = "std")]
+pub use {
+    key::{Key, KeyRef},
+    keyed::Keyed,
+};
 
 /// Parts for crates that add an algorithm or a store. Applications do not need them.
 pub mod backend {
@@ -87,6 +92,7 @@ pub mod backend {
     #[cfg(feature = "std")]
     pub use crate::clock::uptime;
     pub use crate::clock::{SteadyClock, WallClock};
+    pub use crate::combining::{behind_waiters, decide, retry_time, worst_refusal};
     pub use crate::context::Context;
     #[cfg(feature = "std")]
     pub use crate::duration_text::parse_duration;
@@ -97,6 +103,5 @@ pub mod backend {
     pub use crate::limit::{Explained, LimitRole, LimitStatus, Settle, Statuses};
     pub use crate::monitor::HasWaiters;
     pub use crate::rate::{Rate, Ticks};
-    pub use crate::rules::{behind_waiters, decide, retry_time, worst_refusal};
     pub use crate::step::rescale;
 }

@@ -3,10 +3,10 @@ use alloc::sync::Arc;
 use core::fmt;
 use core::time::Duration;
 
-use crate::cell::{Cell, Signal, Usage};
+use crate::cell::{Cell, LimitState, Signal};
 use crate::context::Context;
 use crate::step::Request;
-use crate::{Algorithm, Claim, Clock, Decision, Denied, Lease, Monitor, Options};
+use crate::{Algorithm, Claim, Clock, Decision, Denied, Monitor, Options};
 
 /// One limit. Clones are cheap and share it.
 ///
@@ -47,8 +47,13 @@ impl<A: Algorithm> Limiter<A> {
     pub fn with_options(algorithm: A, options: Options) -> Self {
         let (now, algorithm) = (options.clock.now(), options.clock.adapt(algorithm));
         let unused = algorithm.starting(now);
-        let usage = Usage { rule: algorithm, state: unused.clone(), unused, has_own_rule: false };
-        let cell = Arc::new(Cell::new(usage, Arc::new(Context::new(&options)), now, false));
+        let limit = LimitState {
+            algorithm: algorithm,
+            state: unused.clone(),
+            unused,
+            has_own_settings: false,
+        };
+        let cell = Arc::new(Cell::new(limit, Arc::new(Context::new(&options)), now, false));
         cell.context.wake_on_shadow(Arc::downgrade(&cell));
         Self { cell }
     }
@@ -142,36 +147,30 @@ impl<A: Algorithm> Limiter<A> {
         Claim::new(self.cell.clone(), n)
     }
 
-    /// A handle for one thread, which takes up to `batch` permits at a time and spends them without
-    /// reading the clock.
-    pub fn lease(&self, batch: u64) -> Lease<A> {
-        Lease::new(self.clone(), batch)
-    }
-
     /// Admits nothing for `duration`, as after an upstream's `Retry-After`. Waiters are held too.
     ///
     /// This never shortens a block. A bucket saves up no permits meanwhile, so no flood follows.
     pub fn block_for(&self, duration: Duration) {
-        self.cell.with_slot(|slot| slot.block_for(duration.into()));
+        self.cell.with_contents(|contents| contents.block_for(duration.into()));
     }
 
     /// Forgets all usage and ends any block.
     pub fn reset(&self) {
-        Signal::wake(self.cell.with_slot(|slot| slot.reset()));
+        Signal::wake(self.cell.with_contents(|contents| contents.reset()));
     }
 
     /// Changes the quota or other settings. What has been used stays used.
     pub fn reconfigure(&self, algorithm: A) {
         let algorithm = self.cell.context.clock.adapt(algorithm);
-        Signal::wake(self.cell.with_slot(|slot| {
-            slot.meter.has_own_rule = true;
-            slot.reconfigure(&algorithm)
+        Signal::wake(self.cell.with_contents(|contents| {
+            contents.limit.has_own_settings = true;
+            contents.reconfigure(&algorithm)
         }));
     }
 
     /// The settings now in force.
     pub fn algorithm(&self) -> A {
-        self.cell.with_slot(|slot| slot.meter.rule.clone())
+        self.cell.with_contents(|contents| contents.limit.algorithm.clone())
     }
 
     #[cfg(feature = "std")]

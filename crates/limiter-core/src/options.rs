@@ -128,3 +128,10 @@ impl Default for Options {
         Self::new()
     }
 }
+
+impl SteadyClock {
+    /// The clock that `options` name.
+    pub fn of(options: &Options) -> Self {
+        options.clock.clone()
+    }
+}

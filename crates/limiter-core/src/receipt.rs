@@ -1,6 +1,6 @@
 use core::fmt;
 
-use crate::claim::Part;
+use crate::claim::part::Part;
 use crate::{Allowed, Charge};
 
 /// Permits that were charged as an estimate. Settle it or cancel it, once; dropping it keeps the

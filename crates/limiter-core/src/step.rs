@@ -55,16 +55,21 @@ impl Request {
     }
 
     #[inline(always)]
-    pub(crate) fn check<A: Algorithm>(self, rule: &A, state: &A::State, now: Nanos) -> Decision {
+    pub(crate) fn check<A: Algorithm>(
+        self,
+        algorithm: &A,
+        state: &A::State,
+        now: Nanos,
+    ) -> Decision {
         if self.cost == 0 {
             // Nothing is asked for, so this passes even in debt.
-            let remaining = rule.check(state, now, 0).map_or(0, |allowed| allowed.remaining);
-            return Ok(Allowed::new(remaining, rule.idle_at(state) - now));
+            let remaining = algorithm.check(state, now, 0).map_or(0, |allowed| allowed.remaining);
+            return Ok(Allowed::new(remaining, algorithm.idle_at(state) - now));
         }
-        if self.cost > rule.max_cost() {
+        if self.cost > algorithm.max_cost() {
             return Err(Denied::new(Reason::TooLarge, Nanos::NEVER));
         }
-        let decision = rule.check(state, now, self.cost);
+        let decision = algorithm.check(state, now, self.cost);
         if self.max_delay == Nanos::NEVER {
             return decision;
         }
@@ -73,7 +78,7 @@ impl Request {
             Ok(allowed) => Err(Denied::limited(allowed.delay - self.max_delay)),
             Err(denied) if denied.wait == Nanos::NEVER => decision,
             Err(denied) => {
-                let once_it_fits = rule.check(state, now + denied.wait, self.cost);
+                let once_it_fits = algorithm.check(state, now + denied.wait, self.cost);
                 let delay = once_it_fits.map_or(Nanos::ZERO, |allowed| allowed.delay);
                 Err(Denied::new(denied.reason, denied.wait + (delay - self.max_delay)))
             }
@@ -83,13 +88,13 @@ impl Request {
     #[inline(always)]
     pub(crate) fn apply<A: Algorithm>(
         self,
-        rule: &A,
+        algorithm: &A,
         state: &mut A::State,
         now: Nanos,
     ) -> Decision {
-        let allowed = self.check(rule, state, now)?;
+        let allowed = self.check(algorithm, state, now)?;
         if self.charges() {
-            rule.charge(state, now, self.cost);
+            algorithm.charge(state, now, self.cost);
         }
         Ok(allowed)
     }

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use http::StatusCode;
 use limiter_core::Admission;
 
-use crate::rule::Price;
+/// Gives the true costs of a request.
+pub(crate) type Price<T> = Box<dyn FnOnce(&T) -> Vec<u64> + Send + Sync>;
 
 /// How a response ended, for [`Rule::settle_after_body`](crate::Rule::settle_after_body).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,20 +5,17 @@ use bytes::Bytes;
 use http::Response;
 use limiter_bucket::TokenBucket;
 use limiter_core::backend::{Statuses, retry_time};
-use limiter_core::{Admission, Ask, Decision, Denied, IpKey, Keyed, Limit, Nanos, Options, Quota};
+use limiter_core::{Admission, Decision, Denied, IpKey, Keyed, Limit, Nanos, Options, Quota};
 use limiter_ipcooldown::Prefixes;
 
-use crate::head::{Protocol, RequestHead};
-use crate::pass::{Extra, Pass, Terms, spent};
+use crate::head::Protocol;
+use crate::pass::{Extra, Pass, RequestFacts, spent};
 use crate::refusal::{refusal, retry_after};
-use crate::rule::{Pricer, Target};
+use crate::rule::Pricer;
 use crate::stacking::{InnerLayers, Stacking, Stacks};
-use crate::{ClientKey, CostMeter, HeaderStyle, Proxies, Rule};
+use crate::{ClientKey, CostMeter, HeaderStyle, Proxies};
 
-mod check;
-
-use check::Asking;
-pub use check::{Check, PendingCheck};
+pub(crate) mod check;
 
 type EditRefusal = dyn Fn(Denied, &mut Response<Bytes>) + Send + Sync;
 
@@ -47,7 +44,7 @@ enum AddressLimit {
 }
 
 impl Gate {
-    /// A gate whose requests each come with a [`Rule`]. `missing_peer` tells the server's author how to
+    /// A gate whose requests each come with a [`Rule`](crate::Rule). `missing_peer` tells the server's author how to
     /// make the client's address known, in printable ASCII.
     pub fn new(missing_peer: &'static str) -> Self {
         let (proxies, style, edit_refusal, per_address, stacks) = Default::default();
@@ -77,82 +74,6 @@ impl Gate {
         Stacking::new(&self.stacks)
     }
 
-    /// Decides `request` by `rule`, or with none by this gate's limit for each address.
-    #[inline]
-    pub fn check(
-        self: &Arc<Self>,
-        stacking: &Stacking,
-        request: &impl RequestHead,
-        rule: Option<Rule>,
-    ) -> Check {
-        Stacking::announce_check();
-        if let (None, Some(AddressLimit::Plain(limit)), Some(client)) =
-            (&rule, &self.per_address, request.client())
-            && !stacking.needs_receipt()
-        {
-            let terms = || Terms { key: Some(client.into()), ..Terms::default() };
-            let result = match limit.ask(&client.into(), Ask::new(1)).now() {
-                Ok(result) => result,
-                Err(answer) => {
-                    return PendingCheck::start(
-                        self,
-                        stacking,
-                        request.protocol(),
-                        terms(),
-                        answer,
-                    );
-                }
-            };
-            let decision = result.as_ref().map(Admission::allowed).map_err(|denied| *denied);
-            let statuses = self.status(&**limit, &client.into(), decision);
-            return Check::Done(match decision {
-                Ok(allowed) if allowed.remaining() > 0 => {
-                    Ok(Pass::new(stacking, self.style, statuses, None))
-                }
-                _ => self.conclude(stacking, request.protocol(), terms(), result, statuses),
-            });
-        }
-        self.check_in_full(stacking, request, rule)
-    }
-
-    #[inline(never)]
-    fn check_in_full(
-        self: &Arc<Self>,
-        stacking: &Stacking,
-        request: &impl RequestHead,
-        rule: Option<Rule>,
-    ) -> Check {
-        let (target, mut ask, pricer) =
-            rule.map_or((None, Ask::new(1), None), |it| (Some(it.target), it.ask, it.pricer));
-        let is_stacked = stacking.needs_receipt();
-        ask.is_estimate |= is_stacked;
-        let terms =
-            Terms { cost: ask.cost, pricer, has_receipt: ask.is_estimate, ..Terms::default() };
-        let asking = Asking { gate: self, stacking, request, is_stacked, ask, terms };
-        let group = |prefixes: Prefixes| {
-            request.client().map(|client| ClientKey::from(prefixes.group(client)))
-        };
-        match (target, &self.per_address) {
-            (Some(Target::Key(limit, key)), _) => asking.of(&*limit, Some(key)),
-            (Some(Target::Address(limit, prefixes)), _) => asking.of(&*limit, group(prefixes)),
-            (None, Some(AddressLimit::Grouped(limit, prefixes))) => {
-                asking.of(&**limit, group(*prefixes))
-            }
-            (None, Some(AddressLimit::Plain(limit))) => {
-                asking.of(&**limit, request.client().map(IpKey::from))
-            }
-            (Some(Target::Claim(claim)), _) => {
-                let has_seats = claim.has_seats();
-                let claim = ask.wait.into_iter().fold(*claim, |claim, wait| claim.timeout(wait));
-                let answer = claim.into_answer(ask.wait.is_some(), ask.is_estimate || has_seats);
-                let terms = Terms { has_seats, ..asking.terms };
-                Asking { terms, ..asking }.wait_for(answer)
-            }
-            (Some(Target::Refused(denied)), _) => asking.conclude(Err(denied), Statuses::new()),
-            (Some(Target::Exempt), _) | (None, None) => Check::Done(Ok(self.uncounted(stacking))),
-        }
-    }
-
     fn uncounted(&self, stacking: &Stacking) -> Pass {
         Pass::new(stacking, self.style, Statuses::new(), None)
     }
@@ -172,23 +93,23 @@ impl Gate {
         &self,
         stacking: &Stacking,
         protocol: Protocol,
-        terms: Terms,
+        facts: RequestFacts,
         result: Result<Admission, Denied>,
         statuses: Statuses,
     ) -> Outcome {
         match result {
             Ok(admission) => {
                 let is_plain =
-                    !terms.has_receipt && !terms.has_seats && admission.allowed().remaining() > 0;
-                let meter = matches!(terms.pricer, Some(Pricer::Body(_))).then(CostMeter::default);
-                let extra = (!is_plain).then(|| Box::new(Extra { admission, terms, meter }));
+                    !facts.has_receipt && !facts.has_seats && admission.allowed().remaining() > 0;
+                let meter = matches!(facts.pricer, Some(Pricer::Body(_))).then(CostMeter::default);
+                let extra = (!is_plain).then(|| Box::new(Extra { admission, facts, meter }));
                 Ok(Pass::new(stacking, self.style, statuses, extra))
             }
             Err(denied) => {
-                let inner = terms
+                let inner = facts
                     .note
                     .map_or(Nanos::ZERO, |(id, clock)| stacking.spent_for(id, clock.now()));
-                Err(self.refuse(protocol, denied, inner, terms.key, statuses))
+                Err(self.refuse(protocol, denied, inner, facts.key, statuses))
             }
         }
     }

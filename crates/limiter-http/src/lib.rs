@@ -35,7 +35,8 @@ pub use rule::Rule;
 /// service under that, and give it the response.
 pub mod adapter {
     pub use crate::body_end::BodyWatch;
-    pub use crate::gate::{Check, Gate, Outcome, PendingCheck};
+    pub use crate::gate::check::{Check, PendingCheck};
+    pub use crate::gate::{Gate, Outcome};
     pub use crate::head::{Headers, Protocol, RequestHead, ResponseHead};
     pub use crate::pass::Pass;
     pub use crate::refusal::refusal;

@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use limiter_core::Denied;
 
+mod any_limiter;
 mod body;
 mod call;
-mod ledger;
-mod meter;
+mod history;
 mod sent;
 mod upstream;
 
 pub use body::PacedBody;
 pub use call::Call;
-use ledger::Ledgers;
+use history::Histories;
 pub use sent::SentCall;
 pub use upstream::{PacedLimits, Upstream};
 
@@ -43,7 +43,7 @@ pub use upstream::{PacedLimits, Upstream};
 pub struct Pacer {
     limits: Limits,
     longest_block: Duration,
-    ledgers: Arc<Ledgers>,
+    histories: Arc<Histories>,
 }
 
 #[derive(Clone)]
@@ -66,7 +66,7 @@ impl Pacer {
     }
 
     fn of(limits: Limits) -> Self {
-        Self { limits, longest_block: Duration::from_secs(24 * 3600), ledgers: Arc::default() }
+        Self { limits, longest_block: Duration::from_secs(24 * 3600), histories: Arc::default() }
     }
 
     /// Obeys no pause for longer than this. The default is a day.
@@ -91,8 +91,8 @@ impl Pacer {
         let (pacer, call) = (self.clone(), call.clone());
         async move {
             let granted = limits.reserve(&call).await?;
-            let ledger = pacer.ledgers.of(host, granted.requests.meter.now());
-            Ok(SentCall::new(granted, ledger, call, pacer.longest_block))
+            let history = pacer.histories.of(host, granted.requests.any_limiter.now());
+            Ok(SentCall::new(granted, history, call, pacer.longest_block))
         }
     }
 }

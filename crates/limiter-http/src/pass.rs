@@ -27,13 +27,13 @@ struct Duties {
 /// What only a request with a receipt, or with its key's last permit, has.
 pub(crate) struct Extra {
     pub(crate) admission: Admission,
-    pub(crate) terms: Terms,
+    pub(crate) facts: RequestFacts,
     pub(crate) meter: Option<CostMeter>,
 }
 
 /// What is known of a request before its decision.
 #[derive(Default)]
-pub(crate) struct Terms {
+pub(crate) struct RequestFacts {
     /// `None` for a claim, which may have several.
     pub(crate) key: Option<ClientKey>,
     /// Where to note that an inner layer has found the key spent, and by which clock.
@@ -97,7 +97,7 @@ impl Pass {
     ) -> Option<Box<BodyWatch>> {
         let Extra {
             admission,
-            terms: Terms { key, note, cost, pricer, has_receipt, has_seats },
+            facts: RequestFacts { key, note, cost, pricer, has_receipt, has_seats },
             meter,
         } = extra;
         if let Some((id, clock)) = &note {

@@ -6,10 +6,8 @@ use limiter_core::{Ask, Denied, Limit};
 use limiter_ipcooldown::Prefixes;
 use limiter_store::{Costs, StoreClaim};
 
+use crate::body_end::Price;
 use crate::{BodyEnd, ClientKey};
-
-/// Gives the true costs of a request.
-pub(crate) type Price<T> = Box<dyn FnOnce(&T) -> Vec<u64> + Send + Sync>;
 
 pub(crate) enum Pricer {
     Head(Price<response::Parts>),

@@ -5,7 +5,7 @@ use limiter_core::{
 };
 use smallvec::SmallVec;
 
-mod stored;
+pub(crate) mod stored;
 
 const MAX_FAILURES: u64 = 1_000;
 
@@ -112,6 +112,16 @@ impl BanRule {
     pub fn ban(&self, earlier_bans: u32) -> Duration {
         let growth = u64::from(self.factor).saturating_pow(earlier_bans);
         Nanos(self.first_ban.0.saturating_mul(growth)).min(self.longest_ban).into()
+    }
+
+    /// How many times longer each repeat is. It is 1 unless bans are [growing](Self::growing).
+    pub fn growth(&self) -> u32 {
+        self.factor
+    }
+
+    /// The longest that a ban can grow to.
+    pub fn longest_ban(&self) -> Duration {
+        self.longest_ban.into()
     }
 
     /// How long a served ban is held against a key.

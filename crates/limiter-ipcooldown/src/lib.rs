@@ -13,6 +13,7 @@ mod networks;
 mod once;
 mod prefixes;
 
+pub use ban::stored::BanSummary;
 pub use ban::{BanRule, BanState};
 pub use cooldown::IpCooldown;
 pub use limiter_core::*;

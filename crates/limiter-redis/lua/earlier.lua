@@ -1,9 +1,9 @@
--- `rule_of` the settings that a record holds, where `head` was expected. They cannot be trusted yet.
-local function stored_rule_of(head, stored_head)
+-- `algorithm_of` the settings that a record holds, where `head` was expected. They cannot be trusted yet.
+local function stored_algorithm_of(head, stored_head)
   local settings = { unpack('<' .. ('I8'):rep((#head - 2) / 8), stored_head, 3) }
   if stored_head:sub(1, 2) ~= head:sub(1, 2) or settings[1] * settings[2] == 0
     or math.max(spread(settings)) > MOST_PERMITS then error('BADVALUE') end
-  return rule_of(head:sub(2, 2), stored_head, false)
+  return algorithm_of(head:sub(2, 2), stored_head, false)
 end
 
 -- Changes of settings. A window keeps the counts that it leaves, as limiter-window's earlier.rs
@@ -19,8 +19,8 @@ end
 local function changes_for(head)
   local MOST_KEPT, SHORTEST_KEEP, ENTRY = 7, 600e6, '<c' .. #head .. 'I8I8I4c0I4c0'
 
-  local function stored_rule(stored_head)
-    local load, _, save, extras = stored_rule_of(head, stored_head)
+  local function stored_extras(stored_head)
+    local load, _, save, extras = stored_algorithm_of(head, stored_head)
     return load, save, extras()
   end
 
@@ -46,44 +46,44 @@ local function changes_for(head)
       local kept_until, last_charge = unpack('<I8I8', earlier)
       local texts = { pack('<I8I8', kept_until, cost > 0 and at or last_charge) }
       for _, entry in ipairs(entries(earlier)) do
-        local load, _, rule = stored_rule(entry[1])
+        local load, _, own_extras = stored_extras(entry[1])
         load(entry[2], entry[3], entry[4], entry[5] or nil, at, at)
-        if refund > 0 then rule.refund(refund, receipt) end
-        texts[#texts + 1] = written(entry[1], rule.save_aside(cost))
+        if refund > 0 then own_extras.refund(refund, receipt) end
+        texts[#texts + 1] = written(entry[1], own_extras.save_aside(cost))
       end
       return table.concat(texts)
     end,
 
     -- `load` for a state that was stored under `old_head`. Returns whether all its usage had
     -- expired, the new `earlier`, and the results of `load`.
-    convert = function(load, rule, old_head, earlier, x, y, tail, note, at, since, key)
-      local old_load, old_save, old_rule = stored_rule(old_head)
+    convert = function(load, own_extras, old_head, earlier, x, y, tail, note, at, since, key)
+      local old_load, old_save, old_extras = stored_extras(old_head)
       old_load(x, y, tail, note, at, since, key)
       local idle_at = select(5, old_save(0))
       local has_lapsed = idle_at <= at and not earlier
-      if not rule.edges then
+      if not own_extras.edges then
         if has_lapsed then old_load(x, y, tail, nil, at, since, key) end
-        return has_lapsed, nil, rule.adopt(at, old_rule.export())
+        return has_lapsed, nil, own_extras.adopt(at, old_extras.export())
       elseif has_lapsed then
         return true, nil, load(0, 0, '', nil, at, at)
-      elseif rule.edges == old_rule.edges then
+      elseif own_extras.edges == old_extras.edges then
         return false, earlier, load(x, y, tail, note, at, since)
       end
 
       local kept_until, last_charge, texts, wanted = 0, at, {}, nil
       if earlier then kept_until, last_charge = unpack('<I8I8', earlier) end
       for _, entry in ipairs(entries(earlier or '')) do
-        if select(3, stored_rule(entry[1])).edges == rule.edges then
+        if select(3, stored_extras(entry[1])).edges == own_extras.edges then
           wanted = entry
         else
           texts[#texts + 1] = entry[6]
         end
       end
       if #texts == MOST_KEPT then table.remove(texts, 1) end
-      texts[#texts + 1] = written(old_head, old_rule.leave())
-      local room = wanted and rule.resume(wanted[2], wanted[3], wanted[4], wanted[5] or nil, at, last_charge)
-        or rule.adopt(at, last_charge, old_rule.export())
-      kept_until = math.max(kept_until, idle_at, rule.expiry(), at + SHORTEST_KEEP)
+      texts[#texts + 1] = written(old_head, old_extras.leave())
+      local room = wanted and own_extras.resume(wanted[2], wanted[3], wanted[4], wanted[5] or nil, at, last_charge)
+        or own_extras.adopt(at, last_charge, old_extras.export())
+      kept_until = math.max(kept_until, idle_at, own_extras.expiry(), at + SHORTEST_KEEP)
       return false, pack('<I8I8', kept_until, last_charge) .. table.concat(texts), room
     end,
   }

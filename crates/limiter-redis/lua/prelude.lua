@@ -35,7 +35,7 @@ end
 -- The running step's calendar: a time, and the ends of the next few windows after it.
 local calendar
 
--- The algorithms' files are joined into the body of `rule_of(letter, head, is_enforced)`. Each
+-- The algorithms' files are joined into the body of `algorithm_of(letter, head, is_enforced)`. Each
 -- answers to its letter, reads its settings from `head`, and returns functions that work on one key
 -- at a time. A state is `x`, `y` and `tail`, with a `note` if it needs more than format 1 holds.
 --

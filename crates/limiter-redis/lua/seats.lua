@@ -1,6 +1,6 @@
--- Seats in flight. `held` has a receipt, its seats and the end of its lease for each, soonest first.
+-- Seats in flight. `held` has a receipt, its seats and when they lapse for each, soonest first.
 if letter == 'c' then
-  local most, lease = unpack('<I8I8', head, 3)
+  local most, lifetime = unpack('<I8I8', head, 3)
   local at, taken, held
 
   local function load(x, _, tail, _, now)
@@ -22,7 +22,7 @@ if letter == 'c' then
 
   local function extras()
     local function open(seats, receipt)
-      taken, held = taken + seats, held .. pack('<I8I8I8', receipt, seats, at + lease)
+      taken, held = taken + seats, held .. pack('<I8I8I8', receipt, seats, at + lifetime)
       return receipt
     end
 

@@ -15,7 +15,7 @@ local function take_steps(replies, server_clock, is_real, grace, nonce, last_vet
   local SHORTEST_STEP_BACK = 1e6 -- through a shorter one, a key's time stands still
   local keys, call, first = KEYS, redis.call, 1
   local loaded_head, layout, load, view, save, extras, set
-  local rules -- the others that this call has used, by head
+  local algorithms -- the others that this call has used, by head
   local ttl_millis, ttl = 0, nil
 
   local run, runs = 2, #ARGV
@@ -42,14 +42,14 @@ local function take_steps(replies, server_clock, is_real, grace, nonce, last_vet
     calendar = own_calendar
     if head ~= loaded_head then
       if loaded_head then
-        rules = rules or {}
-        rules[loaded_head] = rules[loaded_head] or { layout, load, view, save, extras, set }
+        algorithms = algorithms or {}
+        algorithms[loaded_head] = algorithms[loaded_head] or { layout, load, view, save, extras, set }
       end
-      if rules and rules[head] then
-        layout, load, view, save, extras, set = spread(rules[head], 1, 6)
+      if algorithms and algorithms[head] then
+        layout, load, view, save, extras, set = spread(algorithms[head], 1, 6)
       else
         layout = string.format('<c%dI8I8I8B', #head)
-        load, view, save, extras, set = rule_of(head:sub(2, 2), head, true)
+        load, view, save, extras, set = algorithm_of(head:sub(2, 2), head, true)
       end
       loaded_head = head
     end
@@ -104,7 +104,7 @@ local function take_steps(replies, server_clock, is_real, grace, nonce, last_vet
         -- has no other key.
         if action == BLOCK and record and #record > #head and record:sub(2, #head) ~= head:sub(2) then
           local stored_head = '\1' .. record:sub(2, #head)
-          load, view, save, extras, set = stored_rule_of(head, stored_head)
+          load, view, save, extras, set = stored_algorithm_of(head, stored_head)
           head, loaded_head = stored_head, nil
         end
 
@@ -184,15 +184,15 @@ local function take_steps(replies, server_clock, is_real, grace, nonce, last_vet
           reply = reply .. pack('<I8I8', granted > 0 and epoch or 0, open and open(cost, receipt_number, lasts) or 0)
         end
       elseif action <= RENEW then
-        local rule, charged_at, estimate, its_epoch, tag = extras(), unpack('<I8I8I8I8', argument, extra)
+        local own_extras, charged_at, estimate, its_epoch, tag = extras(), unpack('<I8I8I8I8', argument, extra)
         charge, receipt = math.max(cost - estimate, 0), { at = charged_at, cost = estimate, tag = tag }
         if action == RENEW then
           is_changed = true
-          rule.renew(receipt)
-        elseif rule.find and rule.find(receipt) or not rule.find and its_epoch == epoch and epoch > 0 then
+          own_extras.renew(receipt)
+        elseif own_extras.find and own_extras.find(receipt) or not own_extras.find and its_epoch == epoch and epoch > 0 then
           refund = math.max(estimate - cost, 0)
-          if refund > 0 then rule.refund(refund, receipt) end
-          if rule.close then rule.close(receipt) end
+          if refund > 0 then own_extras.refund(refund, receipt) end
+          if own_extras.close then own_extras.close(receipt) end
           refunded, is_changed = (refunded + refund) % 2 ^ 52, true
         end
       elseif action == BLOCK and math.min(now + cost, END_OF_TIME) > at then

@@ -5,7 +5,7 @@ use std::time::Duration;
 use limiter_bucket::{BucketState, LeakyBucket, TokenBucket};
 use limiter_core::backend::{Rate, Ticks};
 use limiter_core::{Algorithm, Charge, ConfigError, Nanos, Quota};
-use limiter_ipcooldown::{BanRule, BanState};
+use limiter_ipcooldown::{BanRule, BanState, BanSummary};
 use limiter_store::backend::{Seats, Settings};
 use limiter_window::{FixedWindow, FixedWindowState, SlidingLog, SlidingWindow};
 use num_integer::Integer;
@@ -167,7 +167,7 @@ impl Scripted for SlidingWindow {
 
     fn settings(&self) -> Result<Vec<u64>, ConfigError> {
         let (permits, period) = permits_and_period(self.quota())?;
-        let (margin, slots) = self.stored_settings();
+        let (margin, slots) = (self.margin_time().into(), self.slot_count());
         let span = period + micros("margin", margin)?;
         if slots > span {
             return Err(ConfigError::new("slots", slots, "at most one a microsecond, in Redis"));
@@ -181,7 +181,7 @@ impl Scripted for SlidingWindow {
     }
 
     fn effort(&self) -> usize {
-        2 + self.stored_settings().1 as usize / 16
+        2 + self.slot_count() as usize / 16
     }
 }
 
@@ -191,7 +191,7 @@ impl Scripted for SlidingLog {
 
     fn settings(&self) -> Result<Vec<u64>, ConfigError> {
         let (permits, period) = permits_and_period(self.quota())?;
-        Ok(vec![permits, period + micros("margin", self.stored_settings())?])
+        Ok(vec![permits, period + micros("margin", self.margin_time().into())?])
     }
 
     fn restore(&self, view: View, now: Nanos) -> Self::State {
@@ -214,17 +214,26 @@ impl Scripted for BanRule {
 
     fn settings(&self) -> Result<Vec<u64>, ConfigError> {
         let (failures, period) = permits_and_period(self.quota())?;
-        let (first, longest, factor) = self.stored_settings();
+        let (first, longest, factor) =
+            (self.ban(0).into(), self.longest_ban().into(), self.growth());
         let (first, longest) = (micros("ban", first)?, micros("longest ban", longest)?);
         Ok(vec![failures, period, first, longest, factor.into()])
     }
 
     fn restore(&self, view: View, at: Nanos) -> BanState {
         let [attempts, _, _, served, _, may_succeed] = view;
-        let [_, latest, banned_until, _, forgotten_at, _] = view.map(from_micros);
-        let served = served.try_into().unwrap_or(u32::MAX);
+        let [_, latest_attempt, banned_until, _, bans_forgotten_at, _] = view.map(from_micros);
+        let bans_served = served.try_into().unwrap_or(u32::MAX);
         let being_checked = (may_succeed > 0 && banned_until > at).then_some(at);
-        BanState::stored(attempts, latest, banned_until, served, forgotten_at, being_checked)
+        BanSummary {
+            attempts,
+            latest_attempt,
+            banned_until,
+            bans_served,
+            bans_forgotten_at,
+            being_checked,
+        }
+        .into()
     }
 
     fn effort(&self) -> usize {

@@ -6,37 +6,37 @@ use std::time::Duration;
 use limiter_core::{ConfigError, Outage};
 use limiter_store::StoreError;
 use limiter_store::backend::{
-    self, Action, Backend, BoxFuture, Namespace, Reply, Rule, ScanCursor, Scanned, StoredKey,
+    self, Action, Backend, BoxFuture, LimitSpec, Namespace, Reply, ScanCursor, Scanned, StoredKey,
     Unanswered, Verdicts,
 };
 
-use crate::connection::{Connection, Sharding, Steps};
+use crate::connection::{Connection, Sharding};
 use crate::key::{KeyName, KeyPattern, TURNS_LETTER, tag_of};
-use crate::script::{ScriptRule, Step, joint};
+use crate::script::{ScriptSpec, ScriptStep, ScriptSteps, joint};
 
 pub(crate) struct RedisBackend(pub(crate) Arc<Connection>);
 
-fn script_rule(rule: &Rule) -> Result<Arc<ScriptRule>, ConfigError> {
-    Result::clone(&rule.prepared(ScriptRule::new))
+fn script_spec(spec: &LimitSpec) -> Result<Arc<ScriptSpec>, ConfigError> {
+    Result::clone(&spec.prepared(ScriptSpec::new))
 }
 
 impl RedisBackend {
     /// Fails before the servers have been reached, or for a rule that `check` would have refused.
-    fn steps(&self, job: &[backend::Step]) -> Result<Steps, Outage> {
+    fn steps(&self, job: &[backend::Step]) -> Result<ScriptSteps, Outage> {
         let (prefix, sharding) = (&self.0.options.prefix, self.0.sharding()?);
         let convert = |step: &backend::Step| {
-            let rule = script_rule(&step.rule).map_err(|_| Outage::Rejected)?;
+            let spec = script_spec(&step.spec).map_err(|_| Outage::Rejected)?;
             let is_turn = matches!(step.action, Action::Turn(_));
-            let letter = if is_turn { TURNS_LETTER } else { rule.letter() };
+            let letter = if is_turn { TURNS_LETTER } else { spec.letter() };
             let key = KeyName::new(prefix, letter, step.key.name(), step.key.bytes());
             let key = if sharding == Sharding::Hidden { key.with_last_tag(prefix) } else { key };
-            Ok(Step::new(key, rule, step.start, step.action))
+            Ok(ScriptStep::new(key, spec, step.start, step.action))
         };
         let Some(actions) = joint::actions(job) else { return job.iter().map(convert).collect() };
         let width = (job.len() / 2) as u8;
         job.iter()
             .zip(actions)
-            .map(|(step, action)| Ok(Step { action, width, ..convert(step)? }))
+            .map(|(step, action)| Ok(ScriptStep { action, width, ..convert(step)? }))
             .collect()
     }
 }
@@ -67,8 +67,8 @@ impl Backend for RedisBackend {
         self.0.sharding() == Ok(Sharding::None) || tag_of(one.bytes()) == tag_of(other.bytes())
     }
 
-    fn check(&self, rule: &Rule) -> Result<(), ConfigError> {
-        script_rule(rule).map(drop)
+    fn check(&self, spec: &LimitSpec) -> Result<(), ConfigError> {
+        script_spec(spec).map(drop)
     }
 
     fn remembers_refusals(&self) -> Duration {

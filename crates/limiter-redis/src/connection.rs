@@ -6,16 +6,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Acquire;
 
 use arc_swap::ArcSwap;
-use futures_channel::oneshot;
+
 use limiter_core::Outage;
-use limiter_store::backend::Verdicts;
+
 use parking_lot::Mutex;
-use smallvec::SmallVec;
+
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
-use crate::script::Step;
 use crate::{RedisError, RedisOptions};
+use std::ops::RangeInclusive;
 
 mod backoff;
 mod batch;
@@ -30,13 +30,14 @@ mod send;
 mod server_clock;
 mod session;
 mod sharding;
+mod sharding_probe;
 mod startup;
 mod thread;
 #[cfg(feature = "tls")]
 mod tls;
+mod trial;
 mod url;
 
-use discovery::{Discovery, SlotRange};
 use link::Link;
 use queue::Queue;
 use server_clock::ServerClock;
@@ -44,11 +45,6 @@ use sharding::AtomicSharding;
 pub(crate) use sharding::Sharding;
 use thread::IoThread;
 use url::{Target, Topology};
-
-/// Steps that one run of the script takes together.
-pub(crate) type Steps = SmallVec<[Step; 1]>;
-
-type Outcome = Result<Verdicts, Outage>;
 
 pub(crate) struct Connection {
     pub(crate) options: RedisOptions,
@@ -71,6 +67,12 @@ pub(crate) struct Connection {
     thread: IoThread,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct SlotRange {
+    slots: RangeInclusive<u16>,
+    address: String,
+}
+
 /// One server.
 struct Node {
     link: Link,
@@ -78,34 +80,6 @@ struct Node {
 }
 
 impl Connection {
-    /// Starts to connect in the background.
-    pub(crate) fn start(url: &str, options: RedisOptions) -> Result<Arc<Self>, RedisError> {
-        options.validate()?;
-        let target = Target::parse(url, &options)?;
-        let is_cluster = target.topology == Topology::Cluster;
-        let unstarted = |error| RedisError::new(Outage::Disconnected, error).during("starting up");
-        let store = Arc::new(Self {
-            clock: ServerClock::new(&options),
-            options,
-            target,
-            sharding: AtomicSharding::new(if is_cluster {
-                Sharding::Cluster
-            } else {
-                Sharding::None
-            }),
-            pools_slots: false.into(),
-            has_started: false.into(),
-            last_trial: watch::Sender::new(None),
-            routes: ArcSwap::default(),
-            nodes: Mutex::default(),
-            recheck_routes: Arc::default(),
-            was_used: false.into(),
-            thread: IoThread::start().map_err(unstarted)?,
-        });
-        store.runtime().spawn(startup::run(Arc::downgrade(&store), Discovery::new(&store.target)));
-        Ok(store)
-    }
-
     pub(crate) fn runtime(&self) -> &Handle {
         &self.thread.runtime
     }
@@ -120,31 +94,6 @@ impl Connection {
             .iter()
             .find_map(|it| it.as_ref().err())
             .map_or(Outage::Timeout, RedisError::cause))
-    }
-
-    /// Queues steps whose keys can go in one call. After an error here, nothing has been sent.
-    pub(crate) fn call(
-        self: &Arc<Self>,
-        steps: Steps,
-    ) -> Result<oneshot::Receiver<Outcome>, Outage> {
-        let routes = self.routes.load();
-        let slot = if self.is_cluster() { steps[0].key.slot() } else { 0 };
-        let route = routes.get(routes.partition_point(|(range, _)| *range.slots.end() < slot));
-        let (_, node) =
-            route.filter(|(range, _)| range.slots.contains(&slot)).ok_or(Outage::Disconnected)?;
-        node.link.failure(RedisError::cause).map_or(Ok(()), Err)?;
-
-        let ((caller, outcome), mut queue) = (oneshot::channel(), node.queue.lock());
-        if queue.callers() >= self.options.max_queued {
-            return Err(Outage::Overloaded);
-        }
-        queue.push(steps, caller);
-        let needs_sender = queue.needs_sender();
-        drop(queue);
-        if needs_sender {
-            batch::BatchSender::start(self, node);
-        }
-        Ok(outcome)
     }
 
     /// The servers that keys are sent to now.

@@ -14,7 +14,7 @@ use limiter_store::{Engine, StoreError};
 
 use crate::SqliteOptions;
 use crate::error::FileError;
-use crate::queue::{Answer, Call};
+use crate::queue::{Operation, Output};
 use crate::thread::FileThread;
 use crate::url::Target;
 use crate::writer::Writer;
@@ -47,7 +47,7 @@ struct SqliteBackend {
 }
 
 impl SqliteBackend {
-    fn call<T: 'static>(&self, call: Call, read: fn(Answer) -> Option<T>) -> Reply<T> {
+    fn call<T: 'static>(&self, call: Operation, read: fn(Output) -> Option<T>) -> Reply<T> {
         let (outcome, is_alone) = match self.thread.shared.queue.push(call) {
             Ok(queued) => queued,
             Err(outage) => return Reply::Ready(Err(outage)),
@@ -68,14 +68,15 @@ impl SqliteBackend {
 
 impl Backend for SqliteBackend {
     fn apply(&self, job: &[Step]) -> Reply<Verdicts> {
-        let read =
-            |answer| if let Answer::Verdicts(verdicts) = answer { Some(verdicts) } else { None };
-        self.call(Call::Apply(job.into()), read)
+        let read = |answer| {
+            if let Output::Verdicts(verdicts) = answer { Some(verdicts) } else { None }
+        };
+        self.call(Operation::Apply(job.into()), read)
     }
 
     fn scan(&self, table: &Namespace, from: ScanCursor) -> Reply<Scanned> {
-        let read = |answer| if let Answer::Keys(keys) = answer { Some(keys) } else { None };
-        self.call(Call::Scan { name: table.name().into(), from }, read)
+        let read = |answer| if let Output::Keys(keys) = answer { Some(keys) } else { None };
+        self.call(Operation::Scan { name: table.name().into(), from }, read)
     }
 
     fn can_join(&self, _one: &StoredKey, _other: &StoredKey) -> bool {
@@ -92,7 +93,7 @@ impl Backend for SqliteBackend {
 
     fn ready(&self) -> BoxFuture<Result<(), StoreError>> {
         let (reply, shared, path) = (
-            self.call(Call::Probe, |_| Some(())),
+            self.call(Operation::Probe, |_| Some(())),
             Arc::clone(&self.thread.shared),
             self.path.clone(),
         );

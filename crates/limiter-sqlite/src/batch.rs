@@ -125,15 +125,15 @@ impl<'a> Batch<'a> {
     }
 
     fn on_file_clock(&self, step: &Step) -> Step {
-        let rule = match self.time.wall_clock {
-            None => step.rule.prepared(|rule| rule.as_stored(None)),
-            wall_clock => Arc::new(step.rule.as_stored(wall_clock)),
+        let spec = match self.time.wall_clock {
+            None => step.spec.prepared(|spec| spec.as_stored(None)),
+            wall_clock => Arc::new(step.spec.as_stored(wall_clock)),
         };
         let mut start = step.start;
         if start.used > 0 {
             start.at = self.time.now - (self.settings.engine_clock.now() - start.at);
         }
-        Step { key: step.key.clone(), rule, start, action: step.action }
+        Step { key: step.key.clone(), spec, start, action: step.action }
     }
 
     /// Finds out which rows have changed.

@@ -7,10 +7,8 @@ use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::file;
+use crate::file::{self, LONG_LOG};
 
-/// In bytes. A log that starts over is cut back to this.
-pub(crate) const LONG_LOG: u64 = 8 << 20;
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(crate) struct Checkpoints {

@@ -8,10 +8,12 @@ use parking_lot::Mutex;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as NO_CHECKPOINT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::checkpoint::LONG_LOG;
 use crate::error::FileError;
 use crate::tables::{SCHEMA, Tables};
 use crate::url::Target;
+
+/// In bytes. A log that starts over is cut back to this.
+pub(crate) const LONG_LOG: u64 = 8 << 20;
 
 /// "LIMS", in the file's header.
 const APPLICATION_ID: i64 = 0x4C49_4D53;

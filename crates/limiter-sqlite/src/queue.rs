@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 
 const MOST_QUEUED: usize = 100_000;
 
-pub(crate) enum Call {
+pub(crate) enum Operation {
     /// Finds out whether the file can be written.
     Probe,
     Apply(SmallVec<[Step; 1]>),
@@ -26,13 +26,13 @@ pub(crate) enum Call {
     },
 }
 
-pub(crate) enum Answer {
+pub(crate) enum Output {
     Probed,
     Verdicts(Verdicts),
     Keys(Scanned),
 }
 
-pub(crate) type Outcome = Result<Answer, Unanswered>;
+pub(crate) type Outcome = Result<Output, Unanswered>;
 pub(crate) type Caller = oneshot::Sender<Outcome>;
 
 pub(crate) struct Queue {
@@ -44,7 +44,7 @@ pub(crate) struct Queue {
 
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<(Call, Caller)>,
+    waiting: VecDeque<(Operation, Caller)>,
     /// Those of the open transaction. They stay here, so that they hear of a stalled disk in time.
     in_transaction: Vec<Caller>,
     is_committing: bool,
@@ -66,7 +66,7 @@ impl Queue {
     /// Also says whether this is the only call.
     pub(crate) fn push(
         self: &Arc<Self>,
-        call: Call,
+        call: Operation,
     ) -> Result<(oneshot::Receiver<Outcome>, bool), Outage> {
         let ((caller, outcome), mut state) = (oneshot::channel(), self.state.lock());
         if state.is_silent {
@@ -101,7 +101,7 @@ impl Queue {
     }
 
     /// Up to `most` calls, for a transaction that has begun.
-    pub(crate) fn take(&self, most: usize) -> Vec<Call> {
+    pub(crate) fn take(&self, most: usize) -> Vec<Operation> {
         let (mut state, mut abandoned) = (self.state.lock(), Vec::new());
         (state.last_progress, state.is_silent) = (self.clock.now(), false);
         let State { waiting, in_transaction, .. } = &mut *state;
@@ -130,7 +130,7 @@ impl Queue {
 
     /// Ends a transaction that did not get to `left_over`. Returns the callers of the other calls, unless
     /// the deadline has answered them.
-    pub(crate) fn finish(&self, left_over: Vec<Call>) -> Vec<Caller> {
+    pub(crate) fn finish(&self, left_over: Vec<Operation>) -> Vec<Caller> {
         let mut state = self.state.lock();
         (state.last_progress, state.is_silent, state.is_committing) =
             (self.clock.now(), false, false);

@@ -9,7 +9,7 @@ use crate::batch::{Applied, Batch, BatchSettings};
 use crate::checkpoint::Checkpoints;
 use crate::clock::{FileClock, Time};
 use crate::error::FileError;
-use crate::queue::{Answer, Call, Caller, Outcome, Queue};
+use crate::queue::{Caller, Operation, Outcome, Output, Queue};
 use crate::sweep::Sweep;
 use crate::tables::Tables;
 use crate::url::Target;
@@ -120,7 +120,7 @@ impl Writer {
     fn transact(
         &mut self,
         queue: &Queue,
-        calls: &[Call],
+        calls: &[Operation],
         outcomes: &mut Vec<Outcome>,
     ) -> Result<Option<FileError>, FileError> {
         let (checkpoints, tables) = self.open.as_mut().expect("a transaction has begun");
@@ -133,9 +133,9 @@ impl Writer {
         for call in calls {
             done.push(match call {
                 _ if batch.is_long() => break,
-                Call::Apply(job) => Done::Applied(batch.apply(job)?),
-                Call::Probe => Done::Probed,
-                Call::Scan { name, from } => Done::Scanned(tables.scan(
+                Operation::Apply(job) => Done::Applied(batch.apply(job)?),
+                Operation::Probe => Done::Probed,
+                Operation::Scan { name, from } => Done::Scanned(tables.scan(
                     &self.settings.stored_name(name),
                     *from,
                     time.expired_up_to(),
@@ -163,10 +163,10 @@ impl Writer {
         outcomes.extend(done.into_iter().map(|done| match (done, failure) {
             (Done::Applied(job), Some(failure)) if changes.bear_on(&job) => Err(failure),
             (Done::Applied(job), _) => {
-                job.verdicts.map(Answer::Verdicts).map_err(Unanswered::unapplied)
+                job.verdicts.map(Output::Verdicts).map_err(Unanswered::unapplied)
             }
-            (Done::Probed, failure) => failure.map_or(Ok(Answer::Probed), Err),
-            (Done::Scanned(keys), _) => Ok(Answer::Keys(keys)),
+            (Done::Probed, failure) => failure.map_or(Ok(Output::Probed), Err),
+            (Done::Scanned(keys), _) => Ok(Output::Keys(keys)),
         }));
         committed.map(|()| ceiling)
     }

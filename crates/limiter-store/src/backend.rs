@@ -1,6 +1,6 @@
 //! What a store has to do: apply steps atomically. Everything else is the [`Engine`](crate::Engine)'s.
 //!
-//! A *job* is a few [`Step`]s, each on one key under one [`Rule`]. A store that can lock a key and
+//! A *job* is a few [`Step`]s, each on one key under one [`LimitSpec`]. A store that can lock a key and
 //! run Rust keeps a [`Record`] for each, and calls [`Record::apply`]:
 //!
 //! ```
@@ -44,8 +44,8 @@ pub use crate::blocking::caller_is_blocking;
 pub use crate::key::KeyBytes;
 pub use crate::namespace::{Namespace, StoredKey};
 pub use crate::record::Record;
-pub use crate::seats::{SEAT_LEASE, Seats};
-pub use crate::settings::{AlgorithmKind, Lane, Rule, Settings};
+pub use crate::seats::{SEAT_LIFETIME, Seats};
+pub use crate::settings::{AlgorithmKind, Lane, LimitSpec, Settings};
 pub use crate::step::{Action, Demand, Goal, Mark, Start, Step, Verdict, Verdicts};
 pub use crate::turns::{Turn, TurnKind};
 
@@ -73,8 +73,8 @@ pub trait Backend: Send + Sync + 'static {
         one == other
     }
 
-    /// Fails if the store cannot compute `rule` exactly.
-    fn check(&self, _rule: &Rule) -> Result<(), ConfigError> {
+    /// Fails if the store cannot compute `spec` exactly.
+    fn check(&self, _rule: &LimitSpec) -> Result<(), ConfigError> {
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use limiter_core::Nanos;
 use parking_lot::Mutex;
 
 use crate::namespace::StoredKey;
-use crate::settings::{AlgorithmKind, Rule};
+use crate::settings::{AlgorithmKind, LimitSpec};
 use crate::step::{Action, Step};
 
 /// Charges to one limit of one key are one item. Each takes up to about 600 bytes.
@@ -34,12 +34,12 @@ pub(crate) struct Missed {
     /// How many times the store has been sent some of this.
     pub(crate) deliveries: u64,
     /// While a thread is sending some of this, one of its limits.
-    rule_in_delivery: Option<Arc<Rule>>,
+    spec_in_delivery: Option<Arc<LimitSpec>>,
 }
 
 /// Permits that were admitted without the store.
 pub(crate) struct Debt {
-    pub(crate) rule: Arc<Rule>,
+    pub(crate) spec: Arc<LimitSpec>,
     pub(crate) unsent: u64,
     /// Those whose call got no reply, and may have been charged.
     pub(crate) in_doubt: u64,
@@ -47,7 +47,7 @@ pub(crate) struct Debt {
 
 /// A reservation that was made without the store, and may not have been settled yet.
 pub(crate) struct OpenReceipt {
-    pub(crate) rule: Arc<Rule>,
+    pub(crate) spec: Arc<LimitSpec>,
     pub(crate) estimate: u64,
     pub(crate) is_in_doubt: bool,
     /// If its sender is dropped, the estimate stands.
@@ -84,7 +84,7 @@ impl Backlog {
             missed.receipts.truncate(lengths.2);
         }
         self.items.store(others + missed.len(), SeqCst);
-        if missed.len() == 0 && missed.rule_in_delivery.is_none() {
+        if missed.len() == 0 && missed.spec_in_delivery.is_none() {
             by_key.remove(key);
         }
         self.keys.store(by_key.len(), SeqCst);
@@ -109,7 +109,7 @@ impl Backlog {
     pub(crate) fn finish_delivery(&self, key: &StoredKey) {
         let mut by_key = self.by_key.lock();
         let Some(missed) = by_key.get_mut(key) else { return };
-        (missed.deliveries, missed.rule_in_delivery) = (missed.deliveries + 1, None);
+        (missed.deliveries, missed.spec_in_delivery) = (missed.deliveries + 1, None);
         if missed.len() == 0 {
             by_key.remove(key);
         }
@@ -126,27 +126,27 @@ impl Missed {
     }
 
     /// The limits that are owed something, or else any one of the key's.
-    pub(crate) fn rules(&self) -> Vec<Arc<Rule>> {
-        let mut rules = Vec::<Arc<Rule>>::new();
-        for rule in
-            self.debts.iter().map(|it| &it.rule).chain(self.receipts.iter().map(|it| &it.rule))
+    pub(crate) fn specs(&self) -> Vec<Arc<LimitSpec>> {
+        let mut specs = Vec::<Arc<LimitSpec>>::new();
+        for spec in
+            self.debts.iter().map(|it| &it.spec).chain(self.receipts.iter().map(|it| &it.spec))
         {
-            if !rules.iter().any(|known| known.is(rule)) {
-                rules.push(Arc::clone(rule));
+            if !specs.iter().any(|known| known.is(spec)) {
+                specs.push(Arc::clone(spec));
             }
         }
         let any =
-            self.changes.first().map(|(step, _)| &step.rule).or(self.rule_in_delivery.as_ref());
-        rules.extend(any.filter(|_| rules.is_empty()).cloned());
-        rules
+            self.changes.first().map(|(step, _)| &step.spec).or(self.spec_in_delivery.as_ref());
+        specs.extend(any.filter(|_| specs.is_empty()).cloned());
+        specs
     }
 
     /// Takes all that there is, unless another thread is sending some of it.
     pub(crate) fn take_due(&mut self) -> Option<Self> {
-        self.rule_in_delivery.is_none().then(|| {
+        self.spec_in_delivery.is_none().then(|| {
             let rest = Self {
                 deliveries: self.deliveries,
-                rule_in_delivery: self.rules().pop(),
+                spec_in_delivery: self.specs().pop(),
                 ..Self::default()
             };
             self.count_settled_receipts();
@@ -154,14 +154,14 @@ impl Missed {
         })
     }
 
-    pub(crate) fn owe(&mut self, rule: &Arc<Rule>, unsent: u64, in_doubt: u64) {
-        match self.debts.iter_mut().find(|debt| debt.rule.is(rule)) {
+    pub(crate) fn owe(&mut self, spec: &Arc<LimitSpec>, unsent: u64, in_doubt: u64) {
+        match self.debts.iter_mut().find(|debt| debt.spec.is(spec)) {
             Some(debt) => {
                 debt.unsent = debt.unsent.saturating_add(unsent);
                 debt.in_doubt = debt.in_doubt.saturating_add(in_doubt);
             }
             None if unsent == 0 && in_doubt == 0 => {}
-            None => self.debts.push(Debt { rule: Arc::clone(rule), unsent, in_doubt }),
+            None => self.debts.push(Debt { spec: Arc::clone(spec), unsent, in_doubt }),
         }
     }
 
@@ -181,18 +181,18 @@ impl Missed {
                 continue;
             };
             let in_doubt = if receipt.is_in_doubt { actual.min(receipt.estimate) } else { 0 };
-            self.owe(&receipt.rule, actual - in_doubt, in_doubt);
+            self.owe(&receipt.spec, actual - in_doubt, in_doubt);
         }
     }
 
     /// Keeps a change, in place of whatever it makes pointless.
     pub(crate) fn change(&mut self, step: Step, now: Nanos) {
-        let kind = step.rule.settings.kind();
+        let kind = step.spec.settings.kind();
         match step.action {
             Action::Reset => {
-                self.changes.retain(|(it, _)| it.rule.settings.kind() != kind);
-                self.debts.retain(|it| it.rule.settings.kind() != kind);
-                self.receipts.retain(|it| it.rule.settings.kind() != kind);
+                self.changes.retain(|(it, _)| it.spec.settings.kind() != kind);
+                self.debts.retain(|it| it.spec.settings.kind() != kind);
+                self.receipts.retain(|it| it.spec.settings.kind() != kind);
             }
             Action::Renew(mark) | Action::Settle { mark, .. } if kind == AlgorithmKind::Seats => {
                 let is_its_renewal =

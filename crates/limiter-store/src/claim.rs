@@ -1,26 +1,23 @@
 use std::fmt;
 use std::time::Duration;
 
-use limiter_core::{Decision, Denied, Nanos};
+use limiter_core::Nanos;
 use smallvec::{SmallVec, smallvec};
 
-use crate::StoreReceipt;
 use crate::lines::Lines;
-use crate::step::Goal;
+
 use crate::subject::Subject;
 
 mod answer;
 mod attempt;
-mod mailbox;
+pub(crate) mod mailbox;
 mod outcome;
 mod places;
 mod round;
 mod spare;
 mod together;
+mod verbs;
 mod wait;
-
-use attempt::Attempt;
-pub(crate) use mailbox::Mailbox;
 
 /// A cost against one key.
 #[derive(Clone)]
@@ -112,59 +109,6 @@ impl StoreClaim {
     /// ones are served in the order of arrival.
     pub fn priority(self, priority: i32) -> Self {
         Self { priority: Some(priority), ..self }
-    }
-
-    /// What [`try_acquire`](Self::try_acquire) would answer, without charging.
-    pub async fn peek(&self) -> Decision {
-        together::alone(Attempt::new(self, Goal::Peek)).await.decision()
-    }
-
-    /// Takes the permits if every limit has them now.
-    pub async fn try_acquire(&self) -> Decision {
-        self.take(false).await
-    }
-
-    async fn take(&self, waits: bool) -> Decision {
-        match self.take_locally(waits) {
-            Some((subject, decision)) => subject.limiter.report(&subject.key, decision),
-            None => self.take_from_store(waits).await,
-        }
-    }
-
-    /// Only a claim on one key can be decided so.
-    fn take_locally(&self, waits: bool) -> Option<(&Subject, Decision)> {
-        let [Part { subject, cost }] = &self.parts[..] else { return None };
-        Some((subject, subject.take_locally(*cost, waits)?))
-    }
-
-    pub(crate) async fn take_from_store(&self, waits: bool) -> Decision {
-        match waits {
-            true => wait::in_line(self, Goal::Take).await.report(),
-            false => together::alone(Attempt::new(self, Goal::Take)).await.report(),
-        }
-    }
-
-    /// [`try_acquire`](Self::try_acquire) for the engine's own use, which metrics do not count.
-    pub(crate) async fn take_uncounted(&self) -> Decision {
-        together::alone(Attempt::new(self, Goal::Take)).await.decision()
-    }
-
-    /// Waits until every limit has given its permits, in order among this process's waiters.
-    ///
-    /// Dropping the future costs nothing. If that is during the round trip that grants it, the permits go
-    /// to the next waiter, and are lost only if there is none that they cover.
-    pub async fn acquire(&self) -> Decision {
-        self.take(true).await
-    }
-
-    /// Like [`try_acquire`](Self::try_acquire), with a receipt to settle at the true cost.
-    pub async fn try_reserve(&self) -> Result<StoreReceipt, Denied> {
-        together::alone(Attempt::new(self, Goal::Reserve)).await.into_receipt()
-    }
-
-    /// Like [`acquire`](Self::acquire), with a receipt to settle at the true cost.
-    pub async fn reserve(&self) -> Result<StoreReceipt, Denied> {
-        wait::in_line(self, Goal::Reserve).await.into_receipt()
     }
 }
 

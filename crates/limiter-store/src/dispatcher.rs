@@ -129,7 +129,7 @@ impl Dispatcher {
             }
             let may_forget = !self.backlog.has(key);
             let mark = key.namespace.table().edit(&key.bytes, |record, now| {
-                record.follow(&step.rule, (demand, verdict, was_charged), now, may_forget)
+                record.follow(&step.spec, (demand, verdict, was_charged), now, may_forget)
             });
             let receipt = |mark| LocalReceipt { step: index, mark, actual: None };
             receipts.extend(mark.ok().flatten().map(receipt));

@@ -1,41 +1,27 @@
-use std::collections::HashMap;
 use std::fmt;
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::task::Poll;
 
-use limiter_core::backend::{HasWaiters, SteadyClock};
+use std::sync::Arc;
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use limiter_core::backend::HasWaiters;
 use limiter_core::{ConfigError, Options};
 use parking_lot::Mutex;
 
 use crate::backend::Backend;
 use crate::dispatcher::Dispatcher;
+use crate::engine_state::EngineState;
+use crate::limiter_state::LimiterState;
 use crate::memory::Memory;
 use crate::namespace::Namespace;
-use crate::shared::Shared;
-use crate::{Confirmation, Names, OnOutage, Plan, StoreError, StoreLimiter, background, lease};
+use crate::{Confirmation, Names, OnOutage, Plan, StoreError, StoreLimiter};
 
 /// Runs limiters over one [`Backend`]. Clones are cheap, and share it.
 ///
 /// Dropping the last handle, of the engine or of anything made from it, delivers the changes that
 /// are still on their way. That blocks for up to the store's deadline.
 #[derive(Clone)]
-pub struct Engine(pub(crate) Arc<Core>);
-
-pub(crate) struct Core {
-    pub(crate) dispatcher: Arc<Dispatcher>,
-    pub(crate) is_memory: bool,
-    /// Tells this process from the others that wait for a key.
-    pub(crate) process: u64,
-    pub(crate) is_closed: AtomicBool,
-    pub(crate) options: Options,
-    /// Kept while the engine lives, since in memory they hold the usage.
-    namespaces: Mutex<HashMap<String, Arc<Namespace>>>,
-    names: Names,
-}
+pub struct Engine(pub(crate) Arc<EngineState>);
 
 impl Engine {
     /// An engine over `backend`. `options` have its clock, and are its limiters' defaults.
@@ -49,7 +35,7 @@ impl Engine {
     }
 
     fn over(backend: Box<dyn Backend>, is_memory: bool, options: Options) -> Self {
-        Self(Arc::new(Core {
+        Self(Arc::new(EngineState {
             dispatcher: Dispatcher::new(backend, &options),
             is_memory,
             process: fastrand::u64(..1 << 52),
@@ -112,7 +98,7 @@ impl Engine {
         self.0.check(&plan)?;
         let namespace = Arc::clone(self.0.namespaces.lock().entry(name.into()).or_insert(new));
         namespace.is_followed.fetch_or(on_outage == OnOutage::Local && !self.0.is_memory, SeqCst);
-        let limiter = StoreLimiter(Shared::new(
+        let limiter = StoreLimiter(LimiterState::new(
             Arc::clone(&self.0),
             namespace,
             plan,
@@ -141,40 +127,6 @@ impl Engine {
         self.0.is_closed.store(true, SeqCst);
         self.0.end_leases();
         self.0.names.limiters().iter().for_each(|limiter| limiter.wake_first_waiters());
-    }
-}
-
-impl Core {
-    pub(crate) fn flush(&self) -> Confirmation {
-        self.end_leases();
-        self.dispatcher.flush()
-    }
-
-    fn end_leases(&self) {
-        let namespaces: Vec<_> = self.namespaces.lock().values().cloned().collect();
-        namespaces.iter().for_each(|namespace| lease::end_all(&self.dispatcher, namespace));
-    }
-
-    pub(crate) fn check(&self, plan: &Plan) -> Result<(), ConfigError> {
-        plan.check()?;
-        plan.rules().iter().try_for_each(|rule| self.dispatcher.backend.check(rule))
-    }
-}
-
-impl Drop for Core {
-    fn drop(&mut self) {
-        if self.dispatcher.is_flushed() {
-            return;
-        }
-        let mut flush = self.dispatcher.flush();
-        if !background::is_running() {
-            let clock = SteadyClock::of(&Options::new());
-            let mut deadline = pin!(clock.sleep(self.dispatcher.backend.deadline()));
-            pollster::block_on(poll_fn(|cx| match Pin::new(&mut flush).poll(cx) {
-                Poll::Ready(_) => Poll::Ready(()),
-                Poll::Pending => deadline.as_mut().poll(cx),
-            }));
-        }
     }
 }
 

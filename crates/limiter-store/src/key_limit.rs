@@ -36,11 +36,11 @@ impl KeyLimit {
 
     pub(crate) async fn take_from_store(&self, n: u64, waits: bool) -> Decision {
         let plan = self.0.plan();
-        match plan.only_rule().filter(|_| !waits) {
-            Some(rule) => self
+        match plan.only_spec().filter(|_| !waits) {
+            Some(spec) => self
                 .0
                 .limiter
-                .report(&self.0.key, self.0.decide_one(&plan, rule, Goal::Take, n).await),
+                .report(&self.0.key, self.0.decide_one(&plan, spec, Goal::Take, n).await),
             None => Box::pin(self.claim(n).take_from_store(waits)).await,
         }
     }
@@ -51,8 +51,8 @@ impl KeyLimit {
         if let Some(allowed) = self.0.limiter.peek_leased(&self.0.key, &plan, n) {
             return Ok(allowed);
         }
-        match plan.only_rule() {
-            Some(rule) => self.0.decide_one(&plan, rule, Goal::Peek, n).await,
+        match plan.only_spec() {
+            Some(spec) => self.0.decide_one(&plan, spec, Goal::Peek, n).await,
             None => Box::pin(self.claim(n).peek()).await,
         }
     }
@@ -110,13 +110,13 @@ impl KeyLimit {
         if let Err(error) = limiter.engine.check(&plan) {
             return Confirmation::failed(error);
         }
-        let own = || plan.rules().iter().filter(|rule| rule.is_charged);
+        let own = || plan.specs().iter().filter(|spec| spec.is_charged);
         let every = limiter.takes_any_algorithm.then(Plan::of_every_algorithm);
         let others = every
             .iter()
-            .flat_map(Plan::rules)
-            .filter(|other| own().all(|rule| rule.settings.kind() != other.settings.kind()));
-        let job: Job = own().chain(others).map(|rule| self.0.step(rule, action)).collect();
+            .flat_map(Plan::specs)
+            .filter(|other| own().all(|spec| spec.settings.kind() != other.settings.kind()));
+        let job: Job = own().chain(others).map(|spec| self.0.step(spec, action)).collect();
         // Before, so that a reset forgets what the stock was used for; and after, for an order in between.
         limiter.end_lease(&self.0.key);
         let confirmation = self.0.change_alike(job);
@@ -126,15 +126,15 @@ impl KeyLimit {
 
     /// [`Limit::ask`], for this key.
     pub fn into_answer(self, ask: Ask) -> Answer {
-        let only_rule = self.0.plan().only_rule().cloned();
-        let Some(rule) = only_rule.filter(|_| ask == Ask::new(ask.cost)) else {
+        let only_spec = self.0.plan().only_spec().cloned();
+        let Some(spec) = only_spec.filter(|_| ask == Ask::new(ask.cost)) else {
             let claim = self.claim(ask.cost).timeout(ask.wait.unwrap_or(Duration::MAX));
             return claim.into_answer(ask.wait.is_some(), ask.is_estimate);
         };
         Answer::pending(async move {
             let decision = self.try_acquire_n(ask.cost).await;
             let status =
-                LimitStatus::new(&self.0.limiter.context.monitor, &rule.settings, decision);
+                LimitStatus::new(&self.0.limiter.context.monitor, &spec.settings, decision);
             (decision.map(Admission::from), self.0.sharpen([status].into()).await)
         })
     }

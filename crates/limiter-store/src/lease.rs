@@ -1,6 +1,6 @@
 //! Leases: permits that a process takes ahead for a busy key, and spends in memory.
 //!
-//! A key's [`Stock`] counts its calls. Once there are enough, an [`Order`] reserves permits in the store,
+//! A key's [`Stock`](stock::Stock) counts its calls. Once there are enough, an [`Order`] reserves permits in the store,
 //! and becomes a [`Grant`]. Halfway through that a timer orders the next one, and when that arrives what is
 //! left of the old one goes back. No caller waits for any of this: without stock, it asks the store itself.
 
@@ -9,26 +9,25 @@ use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use limiter_core::backend::StateTable;
 use limiter_core::{Allowed, ConfigError, Decision, Nanos};
 
 use crate::Plan;
 use crate::blocking::in_background;
 use crate::dispatcher::Dispatcher;
 use crate::key::KeyBytes;
+use crate::limiter_state::LimiterState;
 use crate::lines::Rank;
 use crate::namespace::{Namespace, StoredKey};
 use crate::plan_id::PlanId;
-use crate::shared::Shared;
 
 mod grant;
 mod order;
-mod stock;
+pub(crate) mod stock;
 mod terms;
 
 use grant::{Ended, Grant};
 use order::Order;
-use stock::Stock;
+use stock::Stocks;
 use terms::Terms;
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(10);
@@ -36,9 +35,6 @@ const LONGEST_LEASE: Duration = Duration::from_secs(60);
 
 /// Keys that find no room go without leases.
 const MOST_BYTES: usize = 64 << 20;
-
-/// This process's stock of each key under one name.
-pub(crate) type Stocks = StateTable<KeyBytes, Stock>;
 
 /// Fails if `time` is outside 10 ms to a minute.
 pub fn check_lease_time(time: Duration) -> Result<Duration, ConfigError> {
@@ -48,7 +44,7 @@ pub fn check_lease_time(time: Duration) -> Result<Duration, ConfigError> {
     }
 }
 
-impl Shared {
+impl LimiterState {
     pub(crate) fn set_lease_time(&self, time: Option<Duration>) -> Result<(), ConfigError> {
         let time = Nanos::from(time.map(check_lease_time).transpose()?.unwrap_or_default());
         if !self.engine.is_memory && time > Nanos::ZERO {
@@ -143,7 +139,7 @@ impl Shared {
 
     fn send(self: &Arc<Self>, key: &KeyBytes, order: Order) {
         let (dispatcher, key) = (Arc::clone(&self.engine.dispatcher), self.stored_key(key));
-        let (job, sent_at) = (order.job(&key, |rule| self.start(rule)), dispatcher.clock.now());
+        let (job, sent_at) = (order.job(&key, |spec| self.start(spec)), dispatcher.clock.now());
         let (reply, limiter) = (in_background(|| dispatcher.decide(&job)), Arc::downgrade(self));
         self.engine.dispatcher.track(async move {
             let reply = order.read(reply.outcome().await, sent_at);
@@ -170,14 +166,19 @@ pub(crate) fn end_all(dispatcher: &Arc<Dispatcher>, namespace: &Arc<Namespace>) 
 
 /// A timer's look at a grant: halfway through to order the next, and at its end to give it back.
 struct Review {
-    limiter: Weak<Shared>,
+    limiter: Weak<LimiterState>,
     key: KeyBytes,
     grant: Weak<Grant>,
     due: Nanos,
 }
 
 impl Review {
-    fn book(limiter: &Weak<Shared>, dispatcher: &Dispatcher, key: &KeyBytes, grant: &Arc<Grant>) {
+    fn book(
+        limiter: &Weak<LimiterState>,
+        dispatcher: &Dispatcher,
+        key: &KeyBytes,
+        grant: &Arc<Grant>,
+    ) {
         let clock = &dispatcher.clock;
         let book = |due| {
             let review = Self {

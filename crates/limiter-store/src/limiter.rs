@@ -8,7 +8,7 @@ use limiter_core::backend::{HasWaiters, LimitStatus, SteadyClock};
 use limiter_core::{Admission, Answer, Ask, ConfigError, Decision, Monitor};
 
 use crate::key::KeyBytes;
-use crate::shared::Shared;
+use crate::limiter_state::LimiterState;
 use crate::subject::Subject;
 use crate::{Confirmation, KeyLimit, Plan, RefusedKey, StoreKey};
 
@@ -16,7 +16,7 @@ use crate::{Confirmation, KeyLimit, Plan, RefusedKey, StoreKey};
 ///
 /// `PolicyLimiter` and `RedisLimiter` are this, with a type of key or an algorithm fixed.
 #[derive(Clone)]
-pub struct StoreLimiter(pub(crate) Arc<Shared>);
+pub struct StoreLimiter(pub(crate) Arc<LimiterState>);
 
 impl StoreLimiter {
     /// Takes one of `key`'s permits if it is there now.
@@ -74,7 +74,7 @@ impl StoreLimiter {
     /// Describes the limit after a decision that [`ask`](Self::ask) made on the spot.
     pub fn status<Q: StoreKey + ?Sized>(&self, key: &Q, decision: Decision) -> Option<LimitStatus> {
         let status =
-            LimitStatus::new(self.monitor(), &self.0.plan.load().only_rule()?.settings, decision);
+            LimitStatus::new(self.monitor(), &self.0.plan.load().only_spec()?.settings, decision);
         // A lease leaves permits, so only memory needs the peek, and that does not wait.
         Some(status.sharpened(|| pollster::block_on(self.peek(key, 1))))
     }

@@ -11,7 +11,7 @@ use limiter_core::Nanos;
 use limiter_core::backend::{Context, MAX_LATENESS, Signal, SteadyClock, WAITER_BYTES};
 use parking_lot::Mutex;
 
-use crate::claim::Mailbox;
+use crate::claim::mailbox::Mailbox;
 use crate::key::KeyBytes;
 
 const RECENT: usize = 32;
@@ -52,7 +52,7 @@ pub(crate) struct Lines {
     waiting: AtomicUsize,
     /// The last heads of a few lines, newest last. A caller that waits in a loop empties its line each
     /// time round, and still has its lateness to make up.
-    recent: Mutex<Vec<(KeyBytes, Head)>>,
+    recent: Mutex<Vec<(KeyBytes, LineHead)>>,
     /// Until when any of those can matter.
     recent_until: AtomicU64,
 }
@@ -60,13 +60,13 @@ pub(crate) struct Lines {
 #[derive(Default)]
 struct Line {
     waiters: BTreeMap<Rank, Arc<Waiter>>,
-    head: Head,
+    head: LineHead,
     open_receipts: usize,
 }
 
 /// What the first in line knows, and hands on to the next.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Head {
+pub(crate) struct LineHead {
     /// When it expects its permits, on the limiter's clock.
     pub(crate) due: Nanos,
     /// The store's time as of which it can be charged. Zero is now.
@@ -83,7 +83,7 @@ pub(crate) struct Head {
     pub(crate) known_until: Nanos,
 }
 
-impl Head {
+impl LineHead {
     /// Until when a caller that finds the line empty may still be charged as of `as_of`.
     pub(crate) fn catches_up_until(&self) -> Nanos {
         self.due + self.round_trip + MAX_LATENESS
@@ -115,7 +115,7 @@ impl Lines {
     }
 
     /// The line's head, if that is ahead of `rank`.
-    pub(crate) fn ahead_of(&self, key: &KeyBytes, rank: Rank) -> Option<Head> {
+    pub(crate) fn ahead_of(&self, key: &KeyBytes, rank: Rank) -> Option<LineHead> {
         if self.is_empty() {
             return None;
         }
@@ -165,14 +165,14 @@ impl Lines {
     }
 
     /// Whether anybody waits for `key`, and what the first of them knows, or the last knew.
-    pub(crate) fn head(&self, key: &KeyBytes) -> (bool, Head) {
+    pub(crate) fn head(&self, key: &KeyBytes) -> (bool, LineHead) {
         match self.by_key.lock().get(key).filter(|line| !line.waiters.is_empty()) {
             Some(line) => (true, line.head),
             None => (false, self.recent_head(key)),
         }
     }
 
-    pub(crate) fn note(&self, key: &KeyBytes, change: impl FnOnce(&mut Head)) {
+    pub(crate) fn note(&self, key: &KeyBytes, change: impl FnOnce(&mut LineHead)) {
         let (mut by_key, mut recent) = (self.by_key.lock(), self.recent.lock());
         let known = recent.iter().rposition(|(noted, _)| noted == key);
         let mut head = known.map(|index| recent[index].1).unwrap_or_default();
@@ -190,7 +190,7 @@ impl Lines {
         self.recent_until.fetch_max(head.catches_up_until().0, Relaxed);
     }
 
-    fn recent_head(&self, key: &KeyBytes) -> Head {
+    fn recent_head(&self, key: &KeyBytes) -> LineHead {
         let recent = self.recent.lock();
         recent.iter().rfind(|(noted, _)| noted == key).map(|&(_, head)| head).unwrap_or_default()
     }

@@ -75,9 +75,9 @@ impl StoreLimiter {
         let looks = scanned.keys.into_iter().filter(|key| seen.insert(key.clone())).map(|key| {
             let subject = Subject { limiter: Arc::clone(&self.0), key, own_plan: None };
             let steps = plan
-                .rules()
+                .specs()
                 .iter()
-                .map(|rule| subject.step(rule, Action::Decide(Demand::new(Goal::Peek, cost))));
+                .map(|spec| subject.step(spec, Action::Decide(Demand::new(Goal::Peek, cost))));
             (backend.apply(&steps.collect::<Job>()), subject.key)
         });
         let mut keys = Vec::new();

@@ -6,12 +6,12 @@ use limiter_core::{Algorithm, Decision};
 
 use crate::Plan;
 use crate::key::KeyBytes;
+use crate::limiter_state::LimiterState;
 use crate::plan_id::PlanId;
-use crate::record::PlainTake;
-use crate::shared::Shared;
+use crate::record::plain::PlainTake;
 use crate::step::{Action, Demand, Goal};
 
-impl Shared {
+impl LimiterState {
     /// Decides under `own_plan` or the limiter's, if that needs no store. A caller that `can_wait` is only
     /// ever admitted. With `None`, nothing has been charged.
     #[inline(always)]
@@ -72,15 +72,15 @@ impl Shared {
             return self.take_leased(key, own_plan, cost).map(Ok);
         }
         let usual = self.plan.load();
-        let rule = own_plan
+        let spec = own_plan
             .unwrap_or(&usual)
-            .only_rule()
+            .only_spec()
             .filter(|_| !can_wait && self.namespace.lines.is_empty())
             // One that can never pass reaches no store, and so changes no settings.
-            .filter(|rule| cost <= rule.settings.max_cost())?;
+            .filter(|spec| cost <= spec.settings.max_cost())?;
         let take = Action::Decide(Demand::new(Goal::Take, cost));
         let decision = self.namespace.table().edit(key, |record, now| {
-            let verdict = record.step(rule, self.start(rule), take, now, &mut false);
+            let verdict = record.step(spec, self.start(spec), take, now, &mut false);
             verdict.expect("the step decides").decision
         });
         Some(decision.unwrap_or_else(Err))

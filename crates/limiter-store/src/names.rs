@@ -6,11 +6,11 @@ use limiter_core::ConfigError;
 use parking_lot::Mutex;
 
 use crate::StoreLimiter;
-use crate::shared::Shared;
+use crate::limiter_state::LimiterState;
 
 /// The limiters that this process has in one store, so that two do not share a name by mistake.
 #[derive(Default)]
-pub struct Names(Mutex<HashMap<String, Vec<Weak<Shared>>>>);
+pub struct Names(Mutex<HashMap<String, Vec<Weak<LimiterState>>>>);
 
 impl Names {
     /// Notes `limiter` for as long as it lives. If it `must_be_alone`, no other may have its name.
@@ -36,7 +36,7 @@ impl Names {
         })
     }
 
-    pub(crate) fn limiters(&self) -> Vec<Arc<Shared>> {
+    pub(crate) fn limiters(&self) -> Vec<Arc<LimiterState>> {
         self.0.lock().values().flatten().filter_map(Weak::upgrade).collect()
     }
 }

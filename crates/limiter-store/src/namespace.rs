@@ -8,7 +8,7 @@ use limiter_core::backend::StateTable;
 use limiter_core::{ConfigError, Options};
 
 use crate::key::KeyBytes;
-use crate::lease::Stocks;
+use crate::lease::stock::Stocks;
 use crate::lines::Lines;
 use crate::record::Record;
 

@@ -45,8 +45,8 @@ impl KeyLimit {
             return Ok(false);
         }
         let plan = self.0.plan();
-        let rule = plan.rules().get(position).filter(|rule| rule.is_charged);
-        let job = rule.map(|rule| self.0.step(rule, Action::charge(cost))).into_iter().collect();
+        let spec = plan.specs().get(position).filter(|spec| spec.is_charged);
+        let job = spec.map(|spec| self.0.step(spec, Action::charge(cost))).into_iter().collect();
         self.0.change_alike(job).await.map(|()| true)
     }
 }

@@ -9,7 +9,7 @@ use limiter_core::{Algorithm, ConfigError, Nanos, Quota, Reason, nonzero};
 use limiter_window::{FixedWindow, SlidingLog, SlidingWindow};
 
 use crate::plan_id::{PlaceInPlan, PlanId};
-use crate::settings::{AlgorithmKind, Lane, Rule, Settings};
+use crate::settings::{AlgorithmKind, Lane, LimitSpec, Settings};
 
 mod text;
 
@@ -38,14 +38,14 @@ pub struct Plan(Arc<Limits>);
 struct Limits {
     id: PlanId,
     /// Never empty. A plan with no limits has one that only looks for a block.
-    rules: Vec<Arc<Rule>>,
-    allowance: Allowance,
+    specs: Vec<Arc<LimitSpec>>,
+    kind: PlanKind,
     fault: Option<ConfigError>,
     on_real_time: OnceLock<Plan>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Allowance {
+enum PlanKind {
     Limited,
     Unlimited,
     Zero,
@@ -54,21 +54,21 @@ enum Allowance {
 impl Plan {
     /// Admits everything and counts nothing. A block still holds.
     pub fn unlimited() -> Self {
-        Self::without_limits(Allowance::Unlimited)
+        Self::without_limits(PlanKind::Unlimited)
     }
 
     /// Refuses everything, with [`Reason::ZeroQuota`].
     pub fn zero() -> Self {
-        Self::without_limits(Allowance::Zero)
+        Self::without_limits(PlanKind::Zero)
     }
 
     /// This plan's limits, and then those of `other`.
     #[must_use]
     pub fn and(self, other: impl Into<Self>) -> Self {
         let other = other.into();
-        match (self.0.allowance, other.0.allowance) {
-            (Allowance::Zero, _) | (_, Allowance::Unlimited) => self,
-            (Allowance::Unlimited, _) | (_, Allowance::Zero) => other,
+        match (self.0.kind, other.0.kind) {
+            (PlanKind::Zero, _) | (_, PlanKind::Unlimited) => self,
+            (PlanKind::Unlimited, _) | (_, PlanKind::Zero) => other,
             _ => Self::of(self.settings().chain(other.settings()).collect()),
         }
     }
@@ -95,7 +95,7 @@ impl Plan {
 
     /// Each limit's algorithm and settings.
     pub fn settings(&self) -> impl Iterator<Item = Settings> {
-        self.rules().iter().filter(|_| self.is_limited()).map(|rule| rule.settings)
+        self.specs().iter().filter(|_| self.is_limited()).map(|spec| spec.settings)
     }
 
     #[inline]
@@ -104,30 +104,30 @@ impl Plan {
     }
 
     #[inline]
-    pub(crate) fn rules(&self) -> &[Arc<Rule>] {
-        &self.0.rules
+    pub(crate) fn specs(&self) -> &[Arc<LimitSpec>] {
+        &self.0.specs
     }
 
     /// Whether it has limits, and so is neither unlimited nor zero.
     #[inline]
     pub fn is_limited(&self) -> bool {
-        self.0.allowance == Allowance::Limited
+        self.0.kind == PlanKind::Limited
     }
 
     /// The only limit, if the plan is that plain.
     #[inline]
-    pub(crate) fn only_rule(&self) -> Option<&Arc<Rule>> {
-        self.rules().first().filter(|_| self.rules().len() == 1 && self.is_limited())
+    pub(crate) fn only_spec(&self) -> Option<&Arc<LimitSpec>> {
+        self.specs().first().filter(|_| self.specs().len() == 1 && self.is_limited())
     }
 
     /// Why a request of `cost` can never pass, and at which limit.
     #[inline]
     pub(crate) fn never_admits(&self, cost: u64) -> Option<(Reason, usize)> {
-        match self.0.allowance {
-            Allowance::Zero if cost > 0 => Some((Reason::ZeroQuota, 0)),
-            Allowance::Limited => {
+        match self.0.kind {
+            PlanKind::Zero if cost > 0 => Some((Reason::ZeroQuota, 0)),
+            PlanKind::Limited => {
                 let too_small =
-                    self.rules().iter().position(|rule| cost > rule.settings.max_cost());
+                    self.specs().iter().position(|spec| cost > spec.settings.max_cost());
                 too_small.map(|limit| (Reason::TooLarge, limit))
             }
             _ => None,
@@ -135,13 +135,13 @@ impl Plan {
     }
 
     /// The limit of this plan that keeps its usage where `earlier` did.
-    pub(crate) fn successor_of(&self, earlier: &Rule) -> Option<&Arc<Rule>> {
-        let period = |rule: &Rule| rule.settings.quota().period_nanos();
-        self.rules().iter().find(|rule| {
-            let are_alone = rule.lane == Lane::Only && earlier.lane == Lane::Only;
-            rule.is_charged
-                && rule.settings.kind() == earlier.settings.kind()
-                && (are_alone || period(rule) == period(earlier))
+    pub(crate) fn successor_of(&self, earlier: &LimitSpec) -> Option<&Arc<LimitSpec>> {
+        let period = |spec: &LimitSpec| spec.settings.quota().period_nanos();
+        self.specs().iter().find(|spec| {
+            let are_alone = spec.lane == Lane::Only && earlier.lane == Lane::Only;
+            spec.is_charged
+                && spec.settings.kind() == earlier.settings.kind()
+                && (are_alone || period(spec) == period(earlier))
         })
     }
 
@@ -193,13 +193,13 @@ impl Plan {
         EVERY.clone()
     }
 
-    fn without_limits(allowance: Allowance) -> Self {
+    fn without_limits(kind: PlanKind) -> Self {
         let roomy = TokenBucket::new(Quota::per_second(nonzero!(1_000_000u32)));
-        let rules = vec![Arc::new(Rule::new(roomy.into(), Lane::Only, false))];
+        let specs = vec![Arc::new(LimitSpec::new(roomy.into(), Lane::Only, false))];
         Self(Arc::new(Limits {
             id: PlanId::new(0, false),
-            rules,
-            allowance,
+            specs,
+            kind,
             fault: None,
             on_real_time: OnceLock::new(),
         }))
@@ -208,19 +208,19 @@ impl Plan {
     pub(crate) fn of(limits: Vec<Settings>) -> Self {
         let id = PlanId::new(limits.len(), limits.iter().any(Settings::grows));
         let place = |position| PlaceInPlan { plan: id, position, limits: limits.len() };
-        let rules =
-            (0..limits.len()).map(|at| Arc::new(rule(&limits, at).placed(place(at)))).collect();
+        let specs =
+            (0..limits.len()).map(|at| Arc::new(spec(&limits, at).placed(place(at)))).collect();
         Self(Arc::new(Limits {
             id,
-            rules,
-            allowance: Allowance::Limited,
+            specs,
+            kind: PlanKind::Limited,
             fault: fault(&limits),
             on_real_time: OnceLock::new(),
         }))
     }
 }
 
-fn rule(limits: &[Settings], index: usize) -> Rule {
+fn spec(limits: &[Settings], index: usize) -> LimitSpec {
     let own = limits[index];
     // The position breaks a tie, so that each limit has a rank of its own.
     let rank = (own.span(), index);
@@ -233,13 +233,13 @@ fn rule(limits: &[Settings], index: usize) -> Rule {
         (ranks.clone().filter(|&it| it < rank).max(), ranks.filter(|&it| it > rank).min());
     if own.kind() == AlgorithmKind::SlidingLog || shorter.is_none() && longer.is_none() {
         // Logs would all hold the same admissions, so the shorter ones read the longest.
-        return Rule::new(own, Lane::Only, longer.is_none());
+        return LimitSpec::new(own, Lane::Only, longer.is_none());
     }
     // In whole microseconds, which every store can tell apart.
     let between = |(other, _): (Nanos, usize)| {
         Nanos((u128::from(other.0) * u128::from(rank.0.0)).isqrt() as u64 / 1_000 * 1_000)
     };
-    Rule::new(
+    LimitSpec::new(
         own,
         Lane::OneOf(shorter.map_or(Nanos::ZERO, between)..longer.map_or(Nanos::NEVER, between)),
         true,
@@ -290,17 +290,17 @@ impl FromStr for Plan {
 
 impl PartialEq for Plan {
     fn eq(&self, other: &Self) -> bool {
-        self.0.allowance == other.0.allowance && self.settings().eq(other.settings())
+        self.0.kind == other.0.kind && self.settings().eq(other.settings())
     }
 }
 
 /// Shows the quotas, and no other settings.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.allowance {
-            Allowance::Limited => PlanText::Quotas(self.quotas().collect()),
-            Allowance::Unlimited => PlanText::Unlimited,
-            Allowance::Zero => PlanText::Zero,
+        match self.0.kind {
+            PlanKind::Limited => PlanText::Quotas(self.quotas().collect()),
+            PlanKind::Unlimited => PlanText::Unlimited,
+            PlanKind::Zero => PlanText::Zero,
         }
         .fmt(f)
     }
@@ -310,5 +310,21 @@ impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let algorithms: Vec<_> = self.settings().map(|settings| settings.kind()).collect();
         write!(f, "Plan({self}: {algorithms:?})")
+    }
+}
+
+impl PlanText {
+    pub(crate) fn plan(
+        &self,
+        limit: impl Fn(Quota) -> Result<Settings, ConfigError>,
+    ) -> Result<Plan, ConfigError> {
+        let plan = match self {
+            Self::Quotas(quotas) => {
+                Plan::of(quotas.iter().copied().map(limit).collect::<Result<_, _>>()?)
+            }
+            Self::Unlimited => Plan::unlimited(),
+            Self::Zero => Plan::zero(),
+        };
+        plan.check().map(|()| plan)
     }
 }

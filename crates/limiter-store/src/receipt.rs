@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::dispatcher::LocalReceipt;
 use crate::renewal::Renewal;
-use crate::settings::{AlgorithmKind, Rule};
+use crate::settings::{AlgorithmKind, LimitSpec};
 use crate::step::{Action, Job, Mark};
 use crate::subject::Subject;
 use crate::{Confirmation, memory};
@@ -113,7 +113,7 @@ impl fmt::Debug for StoreReceipt {
 
 /// One limit's part of a reservation.
 pub(crate) struct Charged {
-    pub(crate) rule: Arc<Rule>,
+    pub(crate) spec: Arc<LimitSpec>,
     /// `None` if it was made without the store.
     pub(crate) mark: Option<Mark>,
     pub(crate) local: Option<LocalReceipt>,
@@ -131,10 +131,10 @@ impl Hold {
     pub(crate) fn new(subject: &Subject, charges: impl Iterator<Item = Charged>) -> Option<Self> {
         let charges: SmallVec<_> =
             charges.filter(|it| it.mark.is_some() || it.local.is_some()).collect();
-        let Charged { rule, mark, .. } = charges.first()?;
+        let Charged { spec, mark, .. } = charges.first()?;
         let seat =
-            mark.filter(|mark| rule.settings.kind() == AlgorithmKind::Seats && mark.cost > 0);
-        let renewal = seat.map(|mark| Renewal::start(subject, rule, mark));
+            mark.filter(|mark| spec.settings.kind() == AlgorithmKind::Seats && mark.cost > 0);
+        let renewal = seat.map(|mark| Renewal::start(subject, spec, mark));
         subject.limiter.namespace.lines.count_receipts(&subject.key, 1);
         Some(Self { subject: subject.clone(), charges, renewal })
     }
@@ -162,14 +162,14 @@ impl Hold {
         let is_seat = self.renewal.take().is_some();
         let (actual, plan) = (actual.filter(|_| !is_seat), self.subject.plan());
         let (mut job, mut local_job) = (Job::new(), Job::new());
-        for Charged { rule, mark, local } in self.charges.drain(..) {
+        for Charged { spec, mark, local } in self.charges.drain(..) {
             let step = |mark: Mark| {
                 let actual = actual.unwrap_or(mark.cost);
                 let is_news =
-                    actual != mark.cost || mark.cost > 0 && rule.settings.tracks_receipts();
+                    actual != mark.cost || mark.cost > 0 && spec.settings.tracks_receipts();
                 // Under the settings of its admission, it would undo a change that has been made since.
-                let rule = plan.successor_of(&rule).unwrap_or(&rule);
-                is_news.then(|| self.subject.step(rule, Action::Settle { mark, actual }))
+                let spec = plan.successor_of(&spec).unwrap_or(&spec);
+                is_news.then(|| self.subject.step(spec, Action::Settle { mark, actual }))
             };
             job.extend(mark.and_then(step));
             let Some(local) = local else { continue };

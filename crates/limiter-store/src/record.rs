@@ -6,17 +6,16 @@ use limiter_core::backend::{MAX_LATENESS, TableState, retry_time};
 use limiter_core::{Algorithm, Nanos};
 use smallvec::SmallVec;
 
-use crate::settings::{AlgorithmKind, Lane, Rule};
+use crate::settings::{AlgorithmKind, Lane, LimitSpec};
 use crate::step::{Action, Goal, Start, Step, Verdict, Verdicts};
 use crate::turns::{TurnKind, Turns};
 
 #[cfg(feature = "bytes")]
 mod bytes;
 mod follow;
-mod plain;
+pub(crate) mod plain;
 mod stored;
 
-pub(crate) use plain::PlainTake;
 use stored::Stored;
 
 /// All that a store keeps for one key under one name.
@@ -42,7 +41,7 @@ impl Record {
         clock: Nanos,
         is_vetoed: &mut bool,
     ) -> Option<Verdict> {
-        self.step(&step.rule, step.start, step.action, clock, is_vetoed)
+        self.step(&step.spec, step.start, step.action, clock, is_vetoed)
     }
 
     /// When the record can be dropped.
@@ -53,16 +52,16 @@ impl Record {
 
     pub(crate) fn step(
         &mut self,
-        rule: &Arc<Rule>,
+        spec: &Arc<LimitSpec>,
         start: Start,
         action: Action,
         clock: Nanos,
         is_vetoed: &mut bool,
     ) -> Option<Verdict> {
         use AlgorithmKind::{LeakyBucket, TokenBucket};
-        let kind = rule.settings.kind();
+        let kind = spec.settings.kind();
         match action {
-            Action::Reset => self.limits.retain(|stored| stored.rule.settings.kind() != kind),
+            Action::Reset => self.limits.retain(|stored| stored.spec.settings.kind() != kind),
             Action::Turn(turn) => {
                 let is_idle = *is_vetoed && matches!(turn.kind, TurnKind::Take { .. });
                 let is_in_turn = is_idle || self.turns.get_or_insert_default().take(turn, clock);
@@ -71,11 +70,11 @@ impl Record {
             }
             Action::Decide(demand) if demand.as_of > Nanos::ZERO => {
                 // That a limit is gone shows only that it has been idle since a moment ago.
-                let distance = self.find(rule).0.map_or(Nanos::ZERO, |_| demand.distance);
+                let distance = self.find(spec).0.map_or(Nanos::ZERO, |_| demand.distance);
                 let mut as_of = demand.as_of.clamp(clock - MAX_LATENESS - distance, clock);
                 loop {
                     let mut vetoes = *is_vetoed;
-                    let verdict = self.step_at(rule, start, action, as_of, &mut vetoes)?;
+                    let verdict = self.step_at(spec, start, action, as_of, &mut vetoes)?;
                     as_of = match (verdict.decision, kind) {
                         (Err(denied), TokenBucket | LeakyBucket) if verdict.at < clock => {
                             clock.min(verdict.at + retry_time(denied))
@@ -88,7 +87,7 @@ impl Record {
                     };
                 }
             }
-            _ => return self.step_at(rule, start, action, clock, is_vetoed),
+            _ => return self.step_at(spec, start, action, clock, is_vetoed),
         }
         None
     }
@@ -97,7 +96,7 @@ impl Record {
     #[inline]
     fn step_at(
         &mut self,
-        rule: &Arc<Rule>,
+        spec: &Arc<LimitSpec>,
         start: Start,
         action: Action,
         as_of: Nanos,
@@ -106,10 +105,10 @@ impl Record {
         // A waiter can be charged a little in the past.
         self.limits.retain(|stored| stored.expires_at() + MAX_LATENESS > as_of);
         let only_looks = matches!(action, Action::Decide(demand) if demand.goal <= Goal::Check);
-        let (index, shared_block, has_others) = self.find(rule);
+        let (index, shared_block, has_others) = self.find(spec);
         let mut loose = match index.map(|index| &self.limits[index]) {
-            None => Some(Stored::unused(rule, start)),
-            Some(stored) if only_looks && !stored.is_under(rule) => Some(stored.clone()),
+            None => Some(Stored::unused(spec, start)),
+            Some(stored) if only_looks && !stored.is_under(spec) => Some(stored.clone()),
             Some(_) => None,
         };
         let stored =
@@ -118,36 +117,36 @@ impl Record {
         let blocked_until = stored.blocked_until.max(shared_block);
         // Whoever blocks a key need not know its plan, so a block leaves the settings as they are.
         let keeps_settings = index.is_some() && matches!(action, Action::Block(_));
-        let was_moved = !keeps_settings && stored.move_to(rule, now.max(blocked_until));
+        let was_moved = !keeps_settings && stored.move_to(spec, now.max(blocked_until));
         let (verdict, was_written) = stored.take(action, (now, blocked_until), is_vetoed);
         if (was_moved || was_written) && !only_looks {
             if !keeps_settings {
-                if stored.rule.place.plan != rule.place.plan {
-                    stored.rule = Arc::clone(rule);
+                if stored.spec.place.plan != spec.place.plan {
+                    stored.spec = Arc::clone(spec);
                 }
-                let is_alone = rule.lane == Lane::Only && !has_others;
-                stored.period = (!is_alone).then(|| rule.settings.quota().period_nanos());
+                let is_alone = spec.lane == Lane::Only && !has_others;
+                stored.period = (!is_alone).then(|| spec.settings.quota().period_nanos());
             }
             (stored.time, stored.blocked_until) = (now, stored.blocked_until.max(blocked_until));
             stored.forget_at =
-                stored.rule.settings.forget_at(&stored.state).max(stored.blocked_until);
+                stored.spec.settings.forget_at(&stored.state).max(stored.blocked_until);
             self.limits.extend(loose);
         }
         verdict
     }
 
-    /// The limit that `rule` applies to, the longest block on any of its algorithm, and whether that
+    /// The limit that `spec` applies to, the longest block on any of its algorithm, and whether that
     /// algorithm has any others.
     #[inline]
-    fn find(&self, rule: &Rule) -> (Option<usize>, Nanos, bool) {
-        let (kind, period) = (rule.settings.kind(), rule.settings.quota().period_nanos());
+    fn find(&self, spec: &LimitSpec) -> (Option<usize>, Nanos, bool) {
+        let (kind, period) = (spec.settings.kind(), spec.settings.quota().period_nanos());
         let (mut own, mut alone, mut block, mut count) = (None, None, Nanos::ZERO, 0);
         for (index, stored) in
-            self.limits.iter().enumerate().filter(|(_, it)| it.rule.settings.kind() == kind)
+            self.limits.iter().enumerate().filter(|(_, it)| it.spec.settings.kind() == kind)
         {
             (count, block) = (count + 1, block.max(stored.blocked_until));
-            match (stored.period, &rule.lane) {
-                (None, Lane::OneOf(spans)) if !spans.contains(&stored.rule.settings.span()) => {}
+            match (stored.period, &spec.lane) {
+                (None, Lane::OneOf(spans)) if !spans.contains(&stored.spec.settings.span()) => {}
                 (None, _) => alone = Some(index),
                 (Some(stored_period), _) => {
                     own = own.or((stored_period == period).then_some(index));
@@ -173,11 +172,11 @@ impl TableState for Record {
         list + self
             .limits
             .iter()
-            .map(|it| size_of::<Rule>() + it.rule.settings.heap_bytes(&it.state))
+            .map(|it| size_of::<LimitSpec>() + it.spec.settings.heap_bytes(&it.state))
             .sum::<usize>()
     }
 
     fn compact(&mut self) {
-        self.limits.iter_mut().for_each(|stored| stored.rule.settings.compact(&mut stored.state));
+        self.limits.iter_mut().for_each(|stored| stored.spec.settings.compact(&mut stored.state));
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::key::KeyBytes;
 use crate::namespace::{Namespace, StoredKey};
-use crate::settings::Rule;
+use crate::settings::LimitSpec;
 use crate::step::Verdict;
 use crate::subject::Subject;
 
@@ -31,7 +31,7 @@ struct Entry {
 
 struct Refusal {
     key: StoredKey,
-    rule: Arc<Rule>,
+    spec: Arc<LimitSpec>,
     /// Another cost has another retry time, and may even fit.
     cost: u64,
     denied: Denied,
@@ -60,7 +60,7 @@ impl Refusals {
     pub(crate) fn check(
         &self,
         subject: &Subject,
-        rule: &Rule,
+        spec: &LimitSpec,
         cost: u64,
         now: Nanos,
     ) -> Result<Asked, Denied> {
@@ -70,7 +70,7 @@ impl Refusals {
             Arc::ptr_eq(&known.key.namespace, namespace) && known.key.bytes == *key
         };
         if let Some(known) = entry.refusal.as_ref().filter(is_own) {
-            if now < known.good_until && known.cost == cost && known.rule.is(rule) {
+            if now < known.good_until && known.cost == cost && known.spec.is(spec) {
                 let wait = retry_time(known.denied) - (now - known.received_at);
                 return Err(Denied::new(known.denied.reason(), wait));
             }
@@ -85,7 +85,7 @@ impl Refusals {
     pub(crate) fn remember(
         &self,
         asked: Asked,
-        (subject, rule, cost): (&Subject, &Arc<Rule>, u64),
+        (subject, spec, cost): (&Subject, &Arc<LimitSpec>, u64),
         verdict: &Verdict,
         now: Nanos,
     ) {
@@ -98,8 +98,8 @@ impl Refusals {
         let good_until = asked.at + lasts.min(self.lifetime);
         let mut entry = self.entry(&subject.limiter.namespace, &subject.key).lock();
         if now < good_until && entry.version == asked.version {
-            let (key, rule) = (subject.stored_key(), Arc::clone(rule));
-            entry.refusal = Some(Refusal { key, rule, cost, denied, received_at: now, good_until });
+            let (key, spec) = (subject.stored_key(), Arc::clone(spec));
+            entry.refusal = Some(Refusal { key, spec, cost, denied, received_at: now, good_until });
         }
     }
 

@@ -8,32 +8,32 @@ use parking_lot::Mutex;
 use smallvec::smallvec;
 
 use crate::key::KeyBytes;
-use crate::seats::SEAT_LEASE;
-use crate::settings::Rule;
-use crate::shared::Shared;
+use crate::limiter_state::LimiterState;
+use crate::seats::SEAT_LIFETIME;
+use crate::settings::LimitSpec;
 use crate::step::{Action, Job, Mark};
 use crate::subject::Subject;
 
 /// Two renewals in a row can be lost before the seat is.
-const INTERVAL: Nanos = Nanos(SEAT_LEASE.0 * 3 / 10);
+const INTERVAL: Nanos = Nanos(SEAT_LIFETIME.0 * 3 / 10);
 
 /// Renews a seat until it is dropped. The limiter's clock does the work, on no runtime.
 pub(crate) struct Renewal(Arc<Seat>);
 
 struct Seat {
-    limiter: Weak<Shared>,
+    limiter: Weak<LimiterState>,
     key: KeyBytes,
-    rule: Arc<Rule>,
+    spec: Arc<LimitSpec>,
     mark: Mark,
     /// `None` once the seat is given up.
     alarm: Mutex<Option<Option<Alarm>>>,
 }
 
 impl Renewal {
-    pub(crate) fn start(subject: &Subject, rule: &Arc<Rule>, mark: Mark) -> Self {
-        let (limiter, key, rule) =
-            (Arc::downgrade(&subject.limiter), subject.key.clone(), Arc::clone(rule));
-        let seat = Arc::new(Seat { limiter, key, rule, mark, alarm: Mutex::new(Some(None)) });
+    pub(crate) fn start(subject: &Subject, spec: &Arc<LimitSpec>, mark: Mark) -> Self {
+        let (limiter, key, spec) =
+            (Arc::downgrade(&subject.limiter), subject.key.clone(), Arc::clone(spec));
+        let seat = Arc::new(Seat { limiter, key, spec, mark, alarm: Mutex::new(Some(None)) });
         seat.book(&subject.limiter);
         Self(seat)
     }
@@ -48,7 +48,7 @@ impl Drop for Renewal {
 
 impl Seat {
     /// Books the next renewal, and says whether the seat is still held.
-    fn book(self: &Arc<Self>, limiter: &Shared) -> bool {
+    fn book(self: &Arc<Self>, limiter: &LimiterState) -> bool {
         let clock = &limiter.context.clock;
         let mut alarm = Some(clock.chore(clock.now() + INTERVAL, Waker::from(Arc::clone(self))));
         let is_held = self.alarm.lock().as_mut().map(|booked| std::mem::swap(booked, &mut alarm));
@@ -62,7 +62,7 @@ impl Wake for Seat {
         let subject = Subject { limiter, key: self.key.clone(), own_plan: None };
         let send = |action| {
             let job: Job = smallvec![
-                subject.step(subject.plan().successor_of(&self.rule).unwrap_or(&self.rule), action)
+                subject.step(subject.plan().successor_of(&self.spec).unwrap_or(&self.spec), action)
             ];
             drop(subject.change_alike(job));
         };

@@ -3,7 +3,7 @@ use limiter_core::{
 };
 
 /// A seat that is not renewed for this long is free again: its holder is taken to have died.
-pub const SEAT_LEASE: Nanos = Nanos(30_000_000_000);
+pub const SEAT_LIFETIME: Nanos = Nanos(30_000_000_000);
 
 /// Each seat that is taken is an entry in its key's record.
 const MOST_SEATS: u64 = 10_000;
@@ -30,7 +30,7 @@ impl Seats {
         if !(1..=MOST_SEATS).contains(&most) {
             return Err(ConfigError::new("seats", most, format_args!("1 to {MOST_SEATS}")));
         }
-        Quota::new(most, SEAT_LEASE.into()).map(Self)
+        Quota::new(most, SEAT_LIFETIME.into()).map(Self)
     }
 }
 
@@ -62,7 +62,7 @@ impl Algorithm for Seats {
         held.push(Held {
             receipt: charge.receipt,
             seats: charge.cost,
-            until: charge.at + SEAT_LEASE,
+            until: charge.at + SEAT_LIFETIME,
         });
     }
 

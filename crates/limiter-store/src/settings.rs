@@ -162,8 +162,10 @@ impl Settings {
                 let rate = Rate::new(self.quota());
                 rate.time(rate.permit_ticks(self.max_cost()))
             }
-            Self::SlidingWindow(window) => self.quota().period_nanos() + window.stored_settings().0,
-            Self::SlidingLog(log) => self.quota().period_nanos() + log.stored_settings(),
+            Self::SlidingWindow(window) => {
+                self.quota().period_nanos() + window.margin_time().into()
+            }
+            Self::SlidingLog(log) => self.quota().period_nanos() + log.margin_time().into(),
             _ => self.quota().period_nanos(),
         }
     }
@@ -216,7 +218,7 @@ pub enum Lane {
 
 /// One limit of a plan.
 #[derive(Debug)]
-pub struct Rule {
+pub struct LimitSpec {
     /// Its algorithm and settings.
     pub settings: Settings,
     /// Where its usage is.
@@ -227,7 +229,7 @@ pub struct Rule {
     prepared: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
-impl Rule {
+impl LimitSpec {
     /// The only limit of a plan.
     pub fn only(settings: impl Into<Settings>) -> Self {
         Self::new(settings.into(), Lane::Only, true)

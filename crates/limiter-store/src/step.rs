@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use limiter_core::backend::retry_time;
-use limiter_core::{Decision, Nanos, Reason};
+use limiter_core::{Allowed, Decision, Denied, Nanos, Reason};
 use smallvec::SmallVec;
 
 use crate::namespace::StoredKey;
-use crate::settings::Rule;
-use crate::turns::Turn;
+use crate::settings::LimitSpec;
+use crate::turns::{Turn, TurnKind};
 
 /// Steps that are taken together.
 pub(crate) type Job = SmallVec<[Step; 1]>;
@@ -24,7 +24,7 @@ pub struct Step {
     /// Whose limit.
     pub key: StoredKey,
     /// Its settings.
-    pub rule: Arc<Rule>,
+    pub spec: Arc<LimitSpec>,
     /// Its usage, if the store does not have it.
     pub start: Start,
     /// What to do.
@@ -52,7 +52,7 @@ pub enum Action {
         /// The true cost.
         actual: u64,
     },
-    /// Keeps a seat for another lease.
+    /// Keeps a seat for another [`SEAT_LIFETIME`](crate::backend::SEAT_LIFETIME).
     Renew(Mark),
     /// Admits nothing for this long, under any limit of the same algorithm.
     Block(Nanos),
@@ -187,5 +187,16 @@ impl From<Decision> for Verdict {
     /// A decision that was made without looking at any state.
     fn from(decision: Decision) -> Self {
         Self { decision, at: Nanos::ZERO, lag: Nanos::ZERO, block: Nanos::ZERO, mark: None }
+    }
+}
+
+impl Turn {
+    /// The verdict of this step, if it has one.
+    pub fn verdict(&self, is_in_turn: bool) -> Option<Verdict> {
+        let decision = match is_in_turn {
+            true => Ok(Allowed::new(u64::MAX, Nanos::ZERO)),
+            false => Err(Denied::new(Reason::Queued, Nanos::TICK)),
+        };
+        matches!(self.kind, TurnKind::Take { .. }).then(|| decision.into())
     }
 }

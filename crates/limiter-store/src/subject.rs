@@ -10,17 +10,17 @@ use limiter_core::{Algorithm, Decision, Denied, Nanos, Reason};
 use crate::backend::Unanswered;
 use crate::dispatcher::Answered;
 use crate::key::KeyBytes;
+use crate::limiter_state::LimiterState;
 use crate::lines::Rank;
 use crate::namespace::StoredKey;
-use crate::settings::{AlgorithmKind, Rule};
-use crate::shared::Shared;
+use crate::settings::{AlgorithmKind, LimitSpec};
 use crate::step::{Action, Demand, Goal, Job, Step, Verdicts};
 use crate::turns::{Turn, TurnKind};
 use crate::{Confirmation, Plan, memory, outage};
 
 #[derive(Clone)]
 pub(crate) struct Subject {
-    pub(crate) limiter: Arc<Shared>,
+    pub(crate) limiter: Arc<LimiterState>,
     pub(crate) key: KeyBytes,
     /// A plan that came with the call, in place of the limiter's.
     pub(crate) own_plan: Option<Plan>,
@@ -47,21 +47,21 @@ impl Subject {
         Arc::ptr_eq(&self.limiter.namespace, &other.limiter.namespace) && self.key == other.key
     }
 
-    pub(crate) fn step(&self, rule: &Arc<Rule>, action: Action) -> Step {
+    pub(crate) fn step(&self, spec: &Arc<LimitSpec>, action: Action) -> Step {
         Step {
             key: self.stored_key(),
-            rule: Arc::clone(rule),
-            start: self.limiter.start(rule),
+            spec: Arc::clone(spec),
+            start: self.limiter.start(spec),
             action,
         }
     }
 
     /// A step on the turns of the processes that wait for this key.
     pub(crate) fn turn(&self, plan: &Plan, kind: TurnKind, round_trip: Nanos) -> Step {
-        let rule = &plan.rules()[0];
+        let spec = &plan.specs()[0];
         // What can come before a process that has been refused is back for it.
         let allowance = match plan.has(AlgorithmKind::Seats) {
-            true => rule.settings.max_cost() - 1,
+            true => spec.settings.max_cost() - 1,
             false => plan.permits_in(round_trip + round_trip + MAX_LATENESS),
         };
         let turn = Turn {
@@ -70,10 +70,10 @@ impl Subject {
             allowance,
             kind,
         };
-        self.step(rule, Action::Turn(turn))
+        self.step(spec, Action::Turn(turn))
     }
 
-    /// [`Shared::take_locally`], for this key and plan.
+    /// [`LimiterState::take_locally`], for this key and plan.
     #[inline(always)]
     pub(crate) fn take_locally(&self, cost: u64, can_wait: bool) -> Option<Decision> {
         self.limiter.take_locally(&self.key, self.own_plan.as_ref(), cost, can_wait)
@@ -84,25 +84,25 @@ impl Subject {
     pub(crate) async fn decide_one(
         &self,
         plan: &Plan,
-        rule: &Arc<Rule>,
+        spec: &Arc<LimitSpec>,
         goal: Goal,
         cost: u64,
     ) -> Decision {
-        let Shared { engine, namespace, context, .. } = &*self.limiter;
+        let LimiterState { engine, namespace, context, .. } = &*self.limiter;
         let (head, dispatcher) =
             (namespace.lines.ahead_of(&self.key, Rank::arriving(0)), &engine.dispatcher);
         let (refusals, clock) = (dispatcher.refusals.as_ref(), &dispatcher.clock);
-        let asked = refusals.map(|it| it.check(self, rule, cost, clock.now())).transpose();
+        let asked = refusals.map(|it| it.check(self, spec, cost, clock.now())).transpose();
         let alone = match self.never_admits(plan, cost).map_or(asked, Err) {
             Err(denied) => self.yield_now_and_then(Err(denied)).await,
             Ok(asked) => {
                 let demand = Demand::new(if head.is_some() { Goal::Peek } else { goal }, cost);
-                let job = [self.step(rule, Action::Decide(demand))];
+                let job = [self.step(spec, Action::Decide(demand))];
                 match dispatcher.decide(&job).outcome().await {
                     Ok(Answered { verdicts, .. }) => verdicts[0].decision.inspect_err(|_| {
                         // A peek leaves the key under its old settings, which a request must not.
                         if let (Some(refusals), Some(asked), Goal::Take) = (refusals, asked, goal) {
-                            refusals.remember(asked, (self, rule, cost), &verdicts[0], clock.now());
+                            refusals.remember(asked, (self, spec, cost), &verdicts[0], clock.now());
                         }
                     }),
                     Err(failure) => {
@@ -118,7 +118,7 @@ impl Subject {
     /// The verdict of each limit of `plan` on a peek for `cost`, whoever is waiting.
     pub(crate) async fn look(&self, plan: &Plan, cost: u64) -> Result<Verdicts, Unanswered> {
         let look = Action::Decide(Demand::new(Goal::Peek, cost));
-        let job: Job = plan.rules().iter().map(|rule| self.step(rule, look)).collect();
+        let job: Job = plan.specs().iter().map(|spec| self.step(spec, look)).collect();
         Ok(self.limiter.engine.dispatcher.decide(&job).outcome().await?.verdicts)
     }
 
@@ -139,7 +139,7 @@ impl Subject {
 
     /// Decides a job on this key without the store.
     pub(crate) fn stand_in(&self, job: &[Step], failure: Unanswered) -> Answered {
-        let Shared { engine, context, on_outage, .. } = &*self.limiter;
+        let LimiterState { engine, context, on_outage, .. } = &*self.limiter;
         outage::count(engine.dispatcher.backend.kind(), context.monitor.name(), failure.outage);
         engine.dispatcher.stand_in(job, *on_outage, failure)
     }

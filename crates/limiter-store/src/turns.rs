@@ -4,9 +4,7 @@
 //! cost. So while any process waits, the store counts the permits that each has had. One that is too
 //! far ahead of another that still waits is refused, and the permits pile up for that other.
 
-use limiter_core::{Allowed, Denied, Nanos, Reason};
-
-use crate::step::Verdict;
+use limiter_core::Nanos;
 
 /// Further processes are not counted, and compete freely.
 const MOST_PROCESSES: usize = 128;
@@ -38,17 +36,6 @@ pub enum TurnKind {
     },
     /// The process waits for this long from now, up to a few seconds. It has no verdict.
     Wait(Nanos),
-}
-
-impl Turn {
-    /// The verdict of this step, if it has one.
-    pub fn verdict(&self, is_in_turn: bool) -> Option<Verdict> {
-        let decision = match is_in_turn {
-            true => Ok(Allowed::new(u64::MAX, Nanos::ZERO)),
-            false => Err(Denied::new(Reason::Queued, Nanos::TICK)),
-        };
-        matches!(self.kind, TurnKind::Take { .. }).then(|| decision.into())
-    }
 }
 
 #[derive(Clone, Debug, Default)]

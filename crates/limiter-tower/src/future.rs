@@ -9,7 +9,7 @@ use tower_service::Service;
 
 use crate::RateLimitBody;
 
-pub(crate) type Decision = Pin<Box<dyn Future<Output = (Outcome, request::Parts)> + Send>>;
+pub(crate) type FutureOutcome = Pin<Box<dyn Future<Output = (Outcome, request::Parts)> + Send>>;
 
 pin_project_lite::pin_project! {
     /// The response of a [`RateLimit`](crate::RateLimit) service.
@@ -33,7 +33,7 @@ pin_project_lite::pin_project! {
 struct Held<S, In> {
     service: S,
     body: Option<In>,
-    decision: Decision,
+    decision: FutureOutcome,
     admitted: Option<(Pass, request::Parts)>,
 }
 
@@ -48,7 +48,7 @@ impl<S: Service<Request<In>>, In> RateLimitFuture<S, In> {
         Self { stage: Stage::Called { response: pass.watch(|| service.call(request)), pass } }
     }
 
-    pub(crate) fn held(service: S, body: In, decision: Decision) -> Self {
+    pub(crate) fn held(service: S, body: In, decision: FutureOutcome) -> Self {
         let held = Box::new(Held { service, body: Some(body), decision, admitted: None });
         Self { stage: Stage::Held { held } }
     }

@@ -10,7 +10,7 @@ use limiter_http::adapter::{Check, Gate, Stacking};
 use tower_service::Service;
 
 use crate::address::peer;
-use crate::future::Decision;
+use crate::future::FutureOutcome;
 use crate::head::Head;
 use crate::{ClientAddress, RateLimitBody, RateLimitFuture};
 
@@ -106,7 +106,7 @@ impl<S: Clone> RateLimit<S> {
     }
 
     #[inline(never)]
-    fn hold<In>(&mut self, body: In, decision: Decision) -> RateLimitFuture<S, In>
+    fn hold<In>(&mut self, body: In, decision: FutureOutcome) -> RateLimitFuture<S, In>
     where
         S: Service<Request<In>>,
     {

@@ -9,11 +9,11 @@ use crate::earlier::Earlier;
 use crate::margin::checked_margin;
 
 mod edges;
-mod stored;
+pub(crate) mod stored;
 mod window;
 
 use edges::Edges;
-pub use stored::StoredEdges;
+
 use window::Window;
 
 /// Counts within a window, and starts again when the window closes.

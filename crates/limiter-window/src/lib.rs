@@ -26,7 +26,8 @@ mod weekday;
 #[cfg(feature = "zones")]
 mod zone;
 
-pub use fixed::{FixedWindow, FixedWindowState, StoredEdges};
+pub use fixed::stored::StoredEdges;
+pub use fixed::{FixedWindow, FixedWindowState};
 pub use limiter_core::*;
 pub use log::{SlidingLog, SlidingLogState};
 pub use sliding::{SlidingWindow, SlidingWindowState};

@@ -50,6 +50,11 @@ impl SlidingLog {
     pub fn margin(self, margin: Duration) -> Result<Self, ConfigError> {
         Ok(Self { span: self.quota.period_nanos() + checked_margin(margin, self.quota)?, ..self })
     }
+
+    /// The [margin](Self::margin), which is zero by default.
+    pub fn margin_time(&self) -> Duration {
+        (self.span - self.quota.period_nanos()).into()
+    }
 }
 
 impl Algorithm for SlidingLog {

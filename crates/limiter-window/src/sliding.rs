@@ -6,7 +6,6 @@ use crate::earlier::Earlier;
 use crate::margin::checked_margin;
 
 mod slots;
-mod stored;
 
 use slots::{Counts, DEFAULT_SLOTS, Slots};
 
@@ -69,6 +68,16 @@ impl SlidingWindow {
     /// If `margin` is not less than the period.
     pub fn margin(self, margin: Duration) -> Result<Self, ConfigError> {
         Ok(Self::build(self.quota, self.slots.count as u64, checked_margin(margin, self.quota)?))
+    }
+
+    /// The number of [slots](Self::slots).
+    pub fn slot_count(&self) -> u64 {
+        self.slots.count as u64
+    }
+
+    /// The [margin](Self::margin), which is zero by default.
+    pub fn margin_time(&self) -> Duration {
+        self.margin.into()
     }
 
     fn build(quota: Quota, slots: u64, margin: Nanos) -> Self {

@@ -16,12 +16,12 @@ pub(super) type LaterWord<A> = Option<Arc<Word<A>>>;
 pub(super) struct Word<A> {
     packed: AtomicU64,
     base: Nanos,
-    rule: A,
+    algorithm: A,
 }
 
 impl<A: Algorithm> Word<A> {
-    pub(super) fn closed(rule: A, base: Nanos) -> Self {
-        Self { packed: AtomicU64::new(CLOSED), base, rule }
+    pub(super) fn closed(algorithm: A, base: Nanos) -> Self {
+        Self { packed: AtomicU64::new(CLOSED), base, algorithm }
     }
 
     /// Decides without a lock, or returns `None` if the word is closed or the result does not fit.
@@ -34,8 +34,8 @@ impl<A: Algorithm> Word<A> {
                 return None;
             }
             let now = clock.now();
-            let mut state = self.rule.unpack(packed, self.base);
-            let decision = request.apply(&self.rule, &mut state, now);
+            let mut state = self.algorithm.unpack(packed, self.base);
+            let decision = request.apply(&self.algorithm, &mut state, now);
             if decision.is_err() || !request.charges() {
                 return Some(decision);
             }
@@ -53,17 +53,17 @@ impl<A: Algorithm> Word<A> {
         if self.packed.load(Relaxed) == CLOSED {
             return None;
         }
-        Some(self.rule.unpack(self.packed.swap(CLOSED, AcqRel), self.base))
+        Some(self.algorithm.unpack(self.packed.swap(CLOSED, AcqRel), self.base))
     }
 
     /// Puts `state` in, if it is under this word's settings and fits.
-    pub(super) fn open(&self, rule: &A, state: &A::State) -> bool {
-        let packed = (*rule == self.rule).then(|| self.pack(state)).flatten();
+    pub(super) fn open(&self, algorithm: &A, state: &A::State) -> bool {
+        let packed = (*algorithm == self.algorithm).then(|| self.pack(state)).flatten();
         packed.inspect(|&packed| self.packed.store(packed, Release)).is_some()
     }
 
     #[inline]
     fn pack(&self, state: &A::State) -> Option<u64> {
-        self.rule.pack(state, self.base).filter(|&packed| packed != CLOSED)
+        self.algorithm.pack(state, self.base).filter(|&packed| packed != CLOSED)
     }
 }

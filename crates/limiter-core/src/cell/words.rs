@@ -21,9 +21,9 @@ pub(super) struct Words<A: Algorithm> {
 }
 
 impl<A: Algorithm> Words<A> {
-    pub(super) fn closed(rule: A, base: Nanos) -> Self {
+    pub(super) fn closed(algorithm: A, base: Nanos) -> Self {
         Self {
-            first: Word::closed(rule, base),
+            first: Word::closed(algorithm, base),
             has_moved: AtomicBool::new(false),
             by_thread: ByThread::new(),
         }
@@ -45,10 +45,16 @@ impl<A: Algorithm> Words<A> {
     }
 
     /// Puts `state` in a word, if it fits one.
-    pub(super) fn open(&self, later: &mut LaterWord<A>, rule: &A, state: &A::State, now: Nanos) {
-        if !later.as_deref().unwrap_or(&self.first).open(rule, state) {
-            let word = Word::closed(rule.clone(), now);
-            if !word.open(rule, state) {
+    pub(super) fn open(
+        &self,
+        later: &mut LaterWord<A>,
+        algorithm: &A,
+        state: &A::State,
+        now: Nanos,
+    ) {
+        if !later.as_deref().unwrap_or(&self.first).open(algorithm, state) {
+            let word = Word::closed(algorithm.clone(), now);
+            if !word.open(algorithm, state) {
                 return;
             }
             *later = Some(Arc::new(word));

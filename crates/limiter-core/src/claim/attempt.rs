@@ -4,10 +4,10 @@ use alloc::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::Part;
-use crate::cell::{AnyCell, AnySlot, MAX_LATENESS, Signal, Ticket};
+use super::part::Part;
+use crate::cell::{AnyCell, AnyContents, MAX_LATENESS, Signal, Ticket};
+use crate::combining::worst_refusal;
 use crate::context::overlook;
-use crate::rules::worst_refusal;
 use crate::step::Request;
 use crate::{Allowed, Charge, Decision, Denied, Nanos, Reason};
 
@@ -18,7 +18,7 @@ pub(super) enum Goal {
     Reserve,
 }
 
-pub(super) struct Grant<const N: usize> {
+pub(super) struct Admitted<const N: usize> {
     pub(super) allowed: Allowed,
     /// One for each part that has a receipt to settle.
     pub(super) charges: [Option<Charge>; N],
@@ -37,7 +37,7 @@ impl Place {
 }
 
 pub(super) enum Outcome<const N: usize> {
-    Granted(Grant<N>),
+    Granted(Admitted<N>),
     /// Refused for good, and out of every queue.
     Refused(Denied),
     /// In the queue. Unless woken, the next try is worth making at this time on the first part's
@@ -69,13 +69,13 @@ impl Demand<'_> {
         !self.is_shadow && self.cost != Some(0)
     }
 
-    fn is_behind(&self, slot: &AnySlot, ticket: Ticket) -> bool {
-        self.cost != Some(0) && slot.line.has_waiter_before(ticket)
+    fn is_behind(&self, contents: &AnyContents, ticket: Ticket) -> bool {
+        self.cost != Some(0) && contents.line.has_waiter_before(ticket)
     }
 
-    fn decision(&self, slot: &AnySlot, ticket: Ticket) -> Decision {
-        let decision = if self.is_behind(slot, ticket) {
-            slot.behind_waiters(self.verdict, self.cost.unwrap_or(u64::MAX))
+    fn decision(&self, contents: &AnyContents, ticket: Ticket) -> Decision {
+        let decision = if self.is_behind(contents, ticket) {
+            contents.behind_waiters(self.verdict, self.cost.unwrap_or(u64::MAX))
         } else {
             self.verdict
         };
@@ -122,12 +122,12 @@ impl<'a, const N: usize> Attempt<'a, N> {
     }
 
     /// For a caller that does not wait.
-    pub(super) fn at_once(mut self) -> Result<Grant<N>, Denied> {
-        let result = self.locked(|attempt, slots| {
-            attempt.judge(slots, Request::take, Nanos::ZERO);
+    pub(super) fn at_once(mut self) -> Result<Admitted<N>, Denied> {
+        let result = self.locked(|attempt, locked| {
+            attempt.judge(locked, Request::take, Nanos::ZERO);
             attempt
-                .refusal(slots, Ticket::LAST)
-                .map_or_else(|| Ok(attempt.grant(slots, Ticket::LAST)), Err)
+                .refusal(locked, Ticket::LAST)
+                .map_or_else(|| Ok(attempt.grant(locked, Ticket::LAST)), Err)
         });
         self.report(result.as_ref().err().copied());
         result
@@ -135,19 +135,19 @@ impl<'a, const N: usize> Attempt<'a, N> {
 
     /// For a caller that will wait up to `patience` more. It gets a place if it needs one.
     pub(super) fn in_line(mut self, place: &mut Option<Place>, patience: Nanos) -> Outcome<N> {
-        let outcome = self.locked(|attempt, slots| {
+        let outcome = self.locked(|attempt, locked| {
             let ticket = place.as_ref().map_or(Ticket::LAST, |place| place.ticket);
-            attempt.judge(slots, Request::take_or_queue, MAX_LATENESS);
-            let Some(denied) = attempt.refusal(slots, ticket) else {
-                return Outcome::Granted(attempt.grant(slots, ticket));
+            attempt.judge(locked, Request::take_or_queue, MAX_LATENESS);
+            let Some(denied) = attempt.refusal(locked, ticket) else {
+                return Outcome::Granted(attempt.grant(locked, ticket));
             };
-            if let Some(denied) = attempt.reason_to_give_up(slots, ticket, denied, patience) {
+            if let Some(denied) = attempt.reason_to_give_up(locked, ticket, denied, patience) {
                 attempt
                     .promoted
-                    .extend(slots.iter_mut().filter_map(|slot| slot.line.give_up(ticket)));
+                    .extend(locked.iter_mut().filter_map(|contents| contents.line.give_up(ticket)));
                 return Outcome::Refused(denied);
             }
-            Outcome::Queued(attempt.take_places(slots, place.get_or_insert_with(Place::last)))
+            Outcome::Queued(attempt.take_places(locked, place.get_or_insert_with(Place::last)))
         });
         match outcome {
             Outcome::Granted(_) => self.report(None),
@@ -164,38 +164,38 @@ impl<'a, const N: usize> Attempt<'a, N> {
         outcome
     }
 
-    fn locked<R>(&mut self, mut work: impl FnMut(&mut Self, &mut [&mut AnySlot]) -> R) -> R {
+    fn locked<R>(&mut self, mut work: impl FnMut(&mut Self, &mut [&mut AnyContents]) -> R) -> R {
         let mut result = None;
-        self.lock_rest(&mut [], &mut |attempt, slots| result = Some(work(attempt, slots)));
+        self.lock_rest(&mut [], &mut |attempt, locked| result = Some(work(attempt, locked)));
         result.expect("the innermost lock runs the work")
     }
 
     fn lock_rest(
         &mut self,
-        held: &mut [&mut AnySlot],
-        work: &mut impl FnMut(&mut Self, &mut [&mut AnySlot]),
+        held: &mut [&mut AnyContents],
+        work: &mut impl FnMut(&mut Self, &mut [&mut AnyContents]),
     ) {
         let Some(&Demand { cell, .. }) = self.demands.get(held.len()) else {
             return work(self, held);
         };
-        cell.visit(&mut |slot| {
-            let mut slots = SmallVec::<[&mut AnySlot; N]>::new();
-            held.iter_mut().for_each(|earlier| slots.push(earlier));
-            slots.push(slot);
-            self.lock_rest(&mut slots, work);
+        cell.visit(&mut |contents| {
+            let mut locked = SmallVec::<[&mut AnyContents; N]>::new();
+            held.iter_mut().for_each(|earlier| locked.push(earlier));
+            locked.push(contents);
+            self.lock_rest(&mut locked, work);
         });
     }
 
     /// Gives each demand its verdict, as of the earliest instant, at most `lag` back, at which they
     /// all pass; or as of now if there is none.
-    fn judge(&mut self, slots: &[&mut AnySlot], request: fn(u64) -> Request, mut lag: Nanos) {
+    fn judge(&mut self, locked: &[&mut AnyContents], request: fn(u64) -> Request, mut lag: Nanos) {
         loop {
             let tried = lag;
-            for (demand, slot) in self.demands.iter_mut().zip(slots) {
+            for (demand, contents) in self.demands.iter_mut().zip(locked) {
                 let Some(cost) = demand.cost else { continue };
-                let now = slot.line.now();
-                demand.at = slot.line.backdate(tried);
-                demand.verdict = slot.check_alone(request(cost), demand.at);
+                let now = contents.line.now();
+                demand.at = contents.line.backdate(tried);
+                demand.verdict = contents.check_alone(request(cost), demand.at);
                 if let Err(denied) = demand.verdict
                     && demand.at < now
                 {
@@ -208,36 +208,42 @@ impl<'a, const N: usize> Attempt<'a, N> {
         }
     }
 
-    fn refusal(&self, slots: &[&mut AnySlot], ticket: Ticket) -> Option<Denied> {
-        let decisions =
-            self.demands.iter().zip(slots).map(|(demand, slot)| demand.decision(slot, ticket));
+    fn refusal(&self, locked: &[&mut AnyContents], ticket: Ticket) -> Option<Denied> {
+        let decisions = self
+            .demands
+            .iter()
+            .zip(locked)
+            .map(|(demand, contents)| demand.decision(contents, ticket));
         worst_refusal(decisions.filter_map(Result::err))
     }
 
-    fn grant(&mut self, slots: &mut [&mut AnySlot], ticket: Ticket) -> Grant<N> {
+    fn grant(&mut self, locked: &mut [&mut AnyContents], ticket: Ticket) -> Admitted<N> {
         let mut charges = [None; N];
-        for (demand, slot) in self.demands.iter_mut().zip(slots) {
-            demand.verdict = demand.decision(slot, ticket);
+        for (demand, contents) in self.demands.iter_mut().zip(locked) {
+            demand.verdict = demand.decision(contents, ticket);
             if let (Ok(passed @ Allowed { shadowed: None, .. }), Some(cost)) =
                 (demand.verdict, demand.cost)
                 && self.goal != Goal::Peek
             {
-                demand.verdict = Ok(slot.grant(demand.at, cost, ticket, passed));
+                demand.verdict = Ok(contents.grant(demand.at, cost, ticket, passed));
                 for (charge, part) in charges.iter_mut().zip(self.parts) {
                     if self.goal == Goal::Reserve && address(&*part.cell) == address(demand.cell) {
-                        *charge = Some(slot.open_receipt(demand.at, part.cost, passed));
+                        *charge = Some(contents.open_receipt(demand.at, part.cost, passed));
                     }
                 }
             }
-            self.promoted.extend(slot.line.leave(ticket));
+            self.promoted.extend(contents.line.leave(ticket));
         }
         let verdicts = self.demands.iter().filter_map(|demand| demand.verdict.ok());
-        Grant { allowed: verdicts.fold(Allowed::new(u64::MAX, Nanos::ZERO), Allowed::and), charges }
+        Admitted {
+            allowed: verdicts.fold(Allowed::new(u64::MAX, Nanos::ZERO), Allowed::and),
+            charges,
+        }
     }
 
     fn reason_to_give_up(
         &self,
-        slots: &[&mut AnySlot],
+        locked: &[&mut AnyContents],
         ticket: Ticket,
         denied: Denied,
         patience: Nanos,
@@ -246,49 +252,50 @@ impl<'a, const N: usize> Attempt<'a, N> {
             return Some(denied);
         }
         let mut enforced =
-            self.demands.iter().zip(slots).filter(|(demand, _)| demand.holds_place());
+            self.demands.iter().zip(locked).filter(|(demand, _)| demand.holds_place());
         // Waiters ahead may leave and receipts may refund, so neither makes a long wait certain.
-        let is_hopeless = enforced.clone().any(|(demand, slot)| {
+        let is_hopeless = enforced.clone().any(|(demand, contents)| {
             demand.verdict.is_err_and(|alone| alone.wait > patience)
-                && !slot.ledger.expects_refunds()
+                && !contents.ledger.expects_refunds()
         });
         if is_hopeless || patience == Nanos::ZERO {
             return Some(denied.with_reason(Reason::TimedOut));
         }
-        let obstacle = self.first_obstacle(slots, ticket);
-        enforced.find_map(|(demand, slot)| {
-            let is_full = !slot.line.has_room(ticket, demand.cell.context());
+        let obstacle = self.first_obstacle(locked, ticket);
+        enforced.find_map(|(demand, contents)| {
+            let is_full = !contents.line.has_room(ticket, demand.cell.context());
             (is_full && Some(demand.rank()) <= obstacle)
                 .then(|| denied.with_reason(Reason::QueueFull).with_limit(demand.position))
         })
     }
 
-    fn first_obstacle(&self, slots: &[&mut AnySlot], ticket: Ticket) -> Option<(bool, usize)> {
+    fn first_obstacle(&self, locked: &[&mut AnyContents], ticket: Ticket) -> Option<(bool, usize)> {
         let refusing = self
             .demands
             .iter()
-            .zip(slots)
-            .filter(|(demand, slot)| demand.decision(slot, ticket).is_err());
+            .zip(locked)
+            .filter(|(demand, contents)| demand.decision(contents, ticket).is_err());
         refusing.map(|(demand, _)| demand.rank()).min()
     }
 
     /// Queues at every limit up to the first that refuses, so that their permits stay for this
     /// waiter, and at none after it, so that their other users go on. Returns when to try again.
-    fn take_places(&mut self, slots: &mut [&mut AnySlot], place: &Place) -> Nanos {
-        let obstacle = self.first_obstacle(slots, place.ticket);
+    fn take_places(&mut self, locked: &mut [&mut AnyContents], place: &Place) -> Nanos {
+        let obstacle = self.first_obstacle(locked, place.ticket);
         let (mut now, mut sleep) = (Nanos::ZERO, Nanos::NEVER);
-        for (demand, slot) in self.demands.iter().zip(slots) {
+        for (demand, contents) in self.demands.iter().zip(locked) {
             if demand.position == 0 {
-                now = slot.line.now();
+                now = contents.line.now();
             }
             if !demand.holds_place() || Some(demand.rank()) > obstacle {
-                self.promoted.extend(slot.line.give_up(place.ticket));
+                self.promoted.extend(contents.line.give_up(place.ticket));
                 continue;
             }
-            slot.line.join(place.ticket, &place.signal);
-            if let (Err(denied), false) = (demand.verdict, demand.is_behind(slot, place.ticket)) {
+            contents.line.join(place.ticket, &place.signal);
+            if let (Err(denied), false) = (demand.verdict, demand.is_behind(contents, place.ticket))
+            {
                 sleep = denied.wait;
-                slot.line.head_due = slot.line.now() + denied.wait;
+                contents.line.head_due = contents.line.now() + denied.wait;
             }
         }
         now + sleep

@@ -1,14 +1,16 @@
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use super::Claim;
 use super::attempt::{Attempt, Goal, Outcome, Place};
+use super::part::Part;
 use crate::clock::{Alarm, SteadyClock};
 use crate::{Allowed, Denied, Nanos, Receipt};
 
 /// A claim that is being waited for. Nothing is charged until the poll that completes it.
 pub(crate) struct Wait<const N: usize = 1> {
-    claim: Claim<N>,
+    parts: [Part; N],
+    timeout: Nanos,
+    most_jitter: Nanos,
     goal: Goal,
     arrived: Option<Nanos>,
     /// `None` while it is in no queue.
@@ -17,24 +19,24 @@ pub(crate) struct Wait<const N: usize = 1> {
 }
 
 impl<const N: usize> Wait<N> {
-    pub(super) fn new(claim: Claim<N>, goal: Goal) -> Self {
-        Self { claim, goal, arrived: None, place: None, alarm: None }
+    pub(super) fn new(parts: [Part; N], timeout: Nanos, most_jitter: Nanos, goal: Goal) -> Self {
+        Self { parts, timeout, most_jitter, goal, arrived: None, place: None, alarm: None }
     }
 
     fn clock(&self) -> &SteadyClock {
-        &self.claim.parts[0].cell.context().clock
+        &self.parts[0].cell.context().clock
     }
 
     /// The same on every poll, and unlike other waiters' and other processes'.
     fn jitter(&self, arrived: Nanos) -> Nanos {
         let seed = arrived.0 ^ self.place.as_ref().map_or(0, |place| place.ticket.0);
-        Nanos(fastrand::Rng::with_seed(seed).u64(..=self.claim.jitter.0))
+        Nanos(fastrand::Rng::with_seed(seed).u64(..=self.most_jitter.0))
     }
 
     fn finish(&mut self, waited: Nanos) {
         self.alarm = None;
         if self.place.take().is_some() {
-            self.claim.parts.iter().for_each(|part| part.cell.context().report_wait(waited));
+            self.parts.iter().for_each(|part| part.cell.context().report_wait(waited));
         }
     }
 }
@@ -49,9 +51,9 @@ impl<const N: usize> Future for Wait<N> {
         }
         loop {
             let now = this.clock().now();
-            let attempt = Attempt::new(&this.claim.parts, this.goal);
+            let attempt = Attempt::new(&this.parts, this.goal);
             let arrived = *this.arrived.get_or_insert(now);
-            let deadline = arrived + this.claim.timeout;
+            let deadline = arrived + this.timeout;
             let patience = if deadline == Nanos::NEVER { deadline } else { deadline - now };
             let due = match attempt.in_line(&mut this.place, patience) {
                 Outcome::Queued(due) => due,
@@ -61,9 +63,8 @@ impl<const N: usize> Future for Wait<N> {
                 }
                 Outcome::Granted(grant) => {
                     this.finish(now - arrived);
-                    let receipt = (this.goal == Goal::Reserve).then(|| {
-                        Receipt::new(this.claim.parts.clone(), grant.charges, grant.allowed)
-                    });
+                    let receipt = (this.goal == Goal::Reserve)
+                        .then(|| Receipt::new(this.parts.clone(), grant.charges, grant.allowed));
                     return Poll::Ready(Ok((grant.allowed, receipt)));
                 }
             };
@@ -80,8 +81,8 @@ impl<const N: usize> Future for Wait<N> {
 impl<const N: usize> Drop for Wait<N> {
     fn drop(&mut self) {
         if let Some(place) = &self.place {
-            for part in &self.claim.parts {
-                part.cell.change(|slot| slot.line.give_up(place.ticket));
+            for part in &self.parts {
+                part.cell.change(|contents| contents.line.give_up(place.ticket));
             }
         }
     }

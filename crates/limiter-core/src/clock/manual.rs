@@ -5,7 +5,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::agenda::{Agenda, Booking};
-use super::{Alarm, Clock};
+use super::alarm::Alarm;
+use super::source::Clock;
 
 /// A clock for tests. It starts at zero, and clones share one time.
 ///

@@ -8,12 +8,14 @@ use core::time::Duration;
 
 use portable_atomic::AtomicU64;
 
+use super::alarm::Alarm;
+use super::source::Clock;
 #[cfg(feature = "std")]
 use super::system::{SYSTEM, SystemClock};
 #[cfg(feature = "std")]
 use super::timer::{CLEANER, WAITERS};
-use super::{Alarm, Clock, WallClock};
-use crate::{Algorithm, Nanos, Options};
+use super::wall::WallClock;
+use crate::{Algorithm, Nanos};
 
 /// Any clock, as limiters see it: of one type, never going back, and never reaching
 /// [`Nanos::NEVER`].
@@ -41,11 +43,6 @@ impl Supplied {
 }
 
 impl SteadyClock {
-    /// The clock that `options` name.
-    pub fn of(options: &Options) -> Self {
-        options.clock.clone()
-    }
-
     #[cfg(feature = "std")]
     pub(crate) fn system() -> Self {
         Self(Source::System(&SYSTEM))

@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use portable_atomic::AtomicU64;
 
-use super::WallClock;
 use super::machine::{Machine, Sources};
+use super::wall::WallClock;
 use crate::Nanos;
 
 #[cfg(test)]

@@ -11,8 +11,8 @@ use std::task::Waker;
 use std::thread;
 use std::time::Duration;
 
-use super::Alarm;
 use super::agenda::{Agenda, Booking};
+use super::alarm::Alarm;
 use super::system::SYSTEM;
 use crate::Nanos;
 

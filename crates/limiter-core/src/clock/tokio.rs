@@ -5,8 +5,9 @@ use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 
+use super::alarm::Alarm;
+use super::source::Clock;
 use super::system::SYSTEM;
-use super::{Alarm, Clock};
 
 /// Tokio's time: limiters and their cleaning follow `tokio::time::pause` and `advance`.
 ///

@@ -4,8 +4,8 @@ use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use super::{Key, KeyRef};
 use crate::IpKey;
+use crate::{Key, KeyRef};
 
 /// What an allocator adds to a block, with its rounding.
 const ALLOCATION_BYTES: usize = 24;

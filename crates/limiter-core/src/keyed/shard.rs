@@ -4,11 +4,12 @@ use std::sync::Arc;
 use ahash::RandomState;
 use hashbrown::HashTable;
 
-use super::{Key, KeyRef, probe};
+use super::probe;
 use crate::budget::Budget;
-use crate::cell::{Cell, Usage};
+use crate::cell::{Cell, LimitState};
 use crate::step::Request;
 use crate::{Algorithm, Decision, Nanos};
+use crate::{Key, KeyRef};
 
 mod bytes;
 mod own_settings;
@@ -16,7 +17,9 @@ mod sample;
 mod sweep;
 
 use own_settings::OwnSettings;
-pub(super) use sweep::Discarded;
+
+/// Tables of expired keys, to be dropped once the shard is unlocked.
+pub(super) type Discarded = Vec<Box<dyn Send>>;
 
 /// Which of a shard's tables a new key goes to.
 #[derive(Clone, Copy)]
@@ -41,7 +44,7 @@ pub(super) struct Shard<K, A: Algorithm> {
     /// What the packed states count from.
     base: Nanos,
     packed: HashTable<(K, u64)>,
-    rule: A,
+    algorithm: A,
     /// States that do not pack.
     plain: HashTable<(K, A::State)>,
     /// Keys that have needed more than a state: a queue, a block, receipts or their own settings.
@@ -57,14 +60,14 @@ pub(super) struct Shard<K, A: Algorithm> {
 }
 
 impl<K: Key, A: Algorithm> Shard<K, A> {
-    pub(super) fn new(rule: A, hasher: RandomState, budget: Arc<Budget>, now: Nanos) -> Self {
+    pub(super) fn new(algorithm: A, hasher: RandomState, budget: Arc<Budget>, now: Nanos) -> Self {
         let (packed, plain, cells, own, heap_bytes, reported_bytes) = Default::default();
-        let (base, unused) = (now, rule.starting(now));
+        let (base, unused) = (now, algorithm.starting(now));
         Self {
             now,
             base,
             packed,
-            rule,
+            algorithm,
             plain,
             cells,
             own,
@@ -126,10 +129,10 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
             return self.decide_plain(hash, key, request);
         }
         let (_, word) = self.packed.find_mut(hash, |(k, _)| key.is(k))?;
-        let mut state = self.rule.unpack(*word, self.base);
-        let decision = request.apply(&self.rule, &mut state, self.now);
+        let mut state = self.algorithm.unpack(*word, self.base);
+        let decision = request.apply(&self.algorithm, &mut state, self.now);
         if decision.is_ok() && request.charges() {
-            *word = self.rule.pack(&state, self.base)?;
+            *word = self.algorithm.pack(&state, self.base)?;
         }
         Some(decision)
     }
@@ -142,7 +145,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         request: Request,
     ) -> Option<Decision> {
         if let Some(cell) = self.cell(hash, key) {
-            return Some(cell.with_key_slot(self.now, |slot| slot.decide(request)));
+            return Some(cell.with_key_contents(self.now, |contents| contents.decide(request)));
         }
         self.unpack_key(hash, key);
         self.decide_plain(hash, key, request)
@@ -160,7 +163,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
             key,
             A::GROWS,
             #[inline(always)]
-            |rule, state, now| request.apply(rule, state, now),
+            |algorithm, state, now| request.apply(algorithm, state, now),
         )
     }
 
@@ -174,7 +177,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
 
     pub(super) fn live_plain_key(&self, bucket: usize) -> Option<&K> {
         let (key, state) = self.plain.get_bucket(bucket)?;
-        (self.rule.forget_at(state) > self.now).then_some(key)
+        (self.algorithm.forget_at(state) > self.now).then_some(key)
     }
 
     /// Runs `edit` on a state that does not pack, and counts any change in its size if it `may_grow`.
@@ -188,11 +191,11 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         edit: impl FnOnce(&A, &mut A::State, Nanos) -> R,
     ) -> Option<R> {
         let (_, state) = self.plain.find_mut(hash, |(k, _)| key.is(k))?;
-        let old_bytes = if may_grow { self.rule.heap_bytes(state) } else { 0 };
-        let result = edit(&self.rule, state, self.now);
-        if may_grow && self.rule.heap_bytes(state) != old_bytes {
+        let old_bytes = if may_grow { self.algorithm.heap_bytes(state) } else { 0 };
+        let result = edit(&self.algorithm, state, self.now);
+        if may_grow && self.algorithm.heap_bytes(state) != old_bytes {
             let change =
-                self.budget.resize_state(&self.rule, state, old_bytes).wrapping_sub(old_bytes);
+                self.budget.resize_state(&self.algorithm, state, old_bytes).wrapping_sub(old_bytes);
             self.heap_bytes = self.heap_bytes.wrapping_add(change);
             self.reported_bytes = self.reported_bytes.wrapping_add(change);
         }
@@ -202,11 +205,11 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     /// The decision for a key that is not here, and its state after that.
     pub(super) fn decide_unknown(&self, request: Request) -> (Decision, A::State) {
         let mut state = self.unused.clone();
-        (request.apply(&self.rule, &mut state, self.now), state)
+        (request.apply(&self.algorithm, &mut state, self.now), state)
     }
 
-    pub(super) fn rule(&self) -> &A {
-        &self.rule
+    pub(super) fn algorithm(&self) -> &A {
+        &self.algorithm
     }
 
     pub(super) fn cells(&self) -> impl ExactSizeIterator<Item = &Arc<Cell<A>>> {
@@ -218,9 +221,9 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     }
 
     /// What the cell of a key that is not here starts from.
-    pub(super) fn unused(&self) -> Usage<A> {
-        let (rule, unused) = (self.rule.clone(), self.unused.clone());
-        Usage { rule, state: unused.clone(), unused, has_own_rule: false }
+    pub(super) fn unused(&self) -> LimitState<A> {
+        let (algorithm, unused) = (self.algorithm.clone(), self.unused.clone());
+        LimitState { algorithm, state: unused.clone(), unused, has_own_settings: false }
     }
 
     #[inline]
@@ -233,20 +236,20 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         &mut self,
         hash: u64,
         key: &Q,
-    ) -> Option<(K, Usage<A>)> {
+    ) -> Option<(K, LimitState<A>)> {
         if let Some((key, own)) = remove(&mut self.own, hash, key) {
             self.uncount(&key, 0);
-            return Some((key, own.usage()));
+            return Some((key, own.limit()));
         }
         let (key, state) =
             self.take_packed(hash, key).or_else(|| remove(&mut self.plain, hash, key))?;
-        self.uncount(&key, self.rule.heap_bytes(&state));
-        Some((key, Usage { state, ..self.unused() }))
+        self.uncount(&key, self.algorithm.heap_bytes(&state));
+        Some((key, LimitState { state, ..self.unused() }))
     }
 
     fn take_packed<Q: KeyRef<K> + ?Sized>(&mut self, hash: u64, key: &Q) -> Option<(K, A::State)> {
         let (key, word) = remove(&mut self.packed, hash, key)?;
-        Some((key, self.rule.unpack(word, self.base)))
+        Some((key, self.algorithm.unpack(word, self.base)))
     }
 
     fn unpack_key<Q: KeyRef<K> + ?Sized>(&mut self, hash: u64, key: &Q) {
@@ -262,10 +265,10 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         self.heap_bytes += probe::heap_bytes::<K>(&key);
         match entry {
             Entry::Cell(cell) => insert(&mut self.cells, &self.hasher, hash, (key, cell)),
-            Entry::State(state) => match self.rule.pack(&state, self.base) {
+            Entry::State(state) => match self.algorithm.pack(&state, self.base) {
                 Some(word) => insert(&mut self.packed, &self.hasher, hash, (key, word)),
                 None => {
-                    self.heap_bytes += self.rule.heap_bytes(&state);
+                    self.heap_bytes += self.algorithm.heap_bytes(&state);
                     insert(&mut self.plain, &self.hasher, hash, (key, state));
                 }
             },

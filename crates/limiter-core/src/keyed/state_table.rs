@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use nonzero_ext::nonzero;
 
-use super::Key;
 use super::table::Table;
+use crate::Key;
 use crate::{Algorithm, Charge, Decision, Denied, Nanos, Options, Quota, Reason};
 
 /// What a [`StateTable`] holds. The default is what a key has when it is not in the table.

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use limiter_core::backend::Statuses;
-use limiter_core::{Admission, Answer, Ask, Denied, Limit};
+use limiter_core::{Admission, Answer, Ask, Denied, IpKey, Limit};
+use limiter_ipcooldown::Prefixes;
 
-use super::{Gate, Outcome};
+use super::{AddressLimit, Gate, Outcome};
 use crate::ClientKey;
 use crate::head::{Protocol, RequestHead};
-use crate::pass::Terms;
+use crate::pass::Pass;
+use crate::pass::RequestFacts;
+use crate::rule::{Rule, Target};
 use crate::stacking::Stacking;
 
 /// A request that has been put to a [`Gate`].
@@ -31,7 +34,7 @@ pub(super) struct Asking<'a, R> {
     pub(super) request: &'a R,
     pub(super) is_stacked: bool,
     pub(super) ask: Ask,
-    pub(super) terms: Terms,
+    pub(super) facts: RequestFacts,
 }
 
 impl<R: RequestHead> Asking<'_, R> {
@@ -49,9 +52,9 @@ impl<R: RequestHead> Asking<'_, R> {
                 }
             });
         };
-        let client_key = self.terms.key.insert(key.into());
+        let client_key = self.facts.key.insert(key.into());
         let note = || (self.stacking.note_id(client_key, self.request.path()), limit.clock());
-        self.terms.note = self.is_stacked.then(note);
+        self.facts.note = self.is_stacked.then(note);
         match limit.ask(&key, self.ask).now() {
             Ok(result) => {
                 let decision = result.as_ref().map(Admission::allowed).map_err(|denied| *denied);
@@ -66,14 +69,14 @@ impl<R: RequestHead> Asking<'_, R> {
         Check::Done(self.gate.conclude(
             self.stacking,
             self.request.protocol(),
-            self.terms,
+            self.facts,
             result,
             statuses,
         ))
     }
 
     pub(super) fn wait_for(self, answer: Answer) -> Check {
-        PendingCheck::start(self.gate, self.stacking, self.request.protocol(), self.terms, answer)
+        PendingCheck::start(self.gate, self.stacking, self.request.protocol(), self.facts, answer)
     }
 }
 
@@ -84,7 +87,7 @@ pub struct PendingCheck {
     gate: Arc<Gate>,
     stacking: Stacking,
     protocol: Protocol,
-    terms: Terms,
+    facts: RequestFacts,
 }
 
 impl PendingCheck {
@@ -92,11 +95,11 @@ impl PendingCheck {
         gate: &Arc<Gate>,
         stacking: &Stacking,
         protocol: Protocol,
-        terms: Terms,
+        facts: RequestFacts,
         answer: Answer,
     ) -> Check {
         let (gate, stacking) = (Arc::clone(gate), stacking.clone());
-        Check::Pending(Box::new(Self { answer, gate, stacking, protocol, terms }))
+        Check::Pending(Box::new(Self { answer, gate, stacking, protocol, facts }))
     }
 }
 
@@ -105,8 +108,8 @@ impl Future for PendingCheck {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
         let (result, statuses) = ready!(self.answer.poll_explained(cx));
-        let terms = std::mem::take(&mut self.terms);
-        Poll::Ready(self.gate.conclude(&self.stacking, self.protocol, terms, result, statuses))
+        let facts = std::mem::take(&mut self.facts);
+        Poll::Ready(self.gate.conclude(&self.stacking, self.protocol, facts, result, statuses))
     }
 }
 
@@ -123,5 +126,87 @@ impl Check {
 impl fmt::Debug for PendingCheck {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PendingCheck").finish_non_exhaustive()
+    }
+}
+
+impl Gate {
+    /// Decides `request` by `rule`, or with none by this gate's limit for each address.
+    #[inline]
+    pub fn check(
+        self: &Arc<Self>,
+        stacking: &Stacking,
+        request: &impl RequestHead,
+        rule: Option<Rule>,
+    ) -> Check {
+        Stacking::announce_check();
+        if let (None, Some(AddressLimit::Plain(limit)), Some(client)) =
+            (&rule, &self.per_address, request.client())
+            && !stacking.needs_receipt()
+        {
+            let facts = || RequestFacts { key: Some(client.into()), ..RequestFacts::default() };
+            let result = match limit.ask(&client.into(), Ask::new(1)).now() {
+                Ok(result) => result,
+                Err(answer) => {
+                    return PendingCheck::start(
+                        self,
+                        stacking,
+                        request.protocol(),
+                        facts(),
+                        answer,
+                    );
+                }
+            };
+            let decision = result.as_ref().map(Admission::allowed).map_err(|denied| *denied);
+            let statuses = self.status(&**limit, &client.into(), decision);
+            return Check::Done(match decision {
+                Ok(allowed) if allowed.remaining() > 0 => {
+                    Ok(Pass::new(stacking, self.style, statuses, None))
+                }
+                _ => self.conclude(stacking, request.protocol(), facts(), result, statuses),
+            });
+        }
+        self.check_in_full(stacking, request, rule)
+    }
+
+    #[inline(never)]
+    fn check_in_full(
+        self: &Arc<Self>,
+        stacking: &Stacking,
+        request: &impl RequestHead,
+        rule: Option<Rule>,
+    ) -> Check {
+        let (target, mut ask, pricer) =
+            rule.map_or((None, Ask::new(1), None), |it| (Some(it.target), it.ask, it.pricer));
+        let is_stacked = stacking.needs_receipt();
+        ask.is_estimate |= is_stacked;
+        let facts = RequestFacts {
+            cost: ask.cost,
+            pricer,
+            has_receipt: ask.is_estimate,
+            ..RequestFacts::default()
+        };
+        let asking = Asking { gate: self, stacking, request, is_stacked, ask, facts };
+        let group = |prefixes: Prefixes| {
+            request.client().map(|client| ClientKey::from(prefixes.group(client)))
+        };
+        match (target, &self.per_address) {
+            (Some(Target::Key(limit, key)), _) => asking.of(&*limit, Some(key)),
+            (Some(Target::Address(limit, prefixes)), _) => asking.of(&*limit, group(prefixes)),
+            (None, Some(AddressLimit::Grouped(limit, prefixes))) => {
+                asking.of(&**limit, group(*prefixes))
+            }
+            (None, Some(AddressLimit::Plain(limit))) => {
+                asking.of(&**limit, request.client().map(IpKey::from))
+            }
+            (Some(Target::Claim(claim)), _) => {
+                let has_seats = claim.has_seats();
+                let claim = ask.wait.into_iter().fold(*claim, |claim, wait| claim.timeout(wait));
+                let answer = claim.into_answer(ask.wait.is_some(), ask.is_estimate || has_seats);
+                let facts = RequestFacts { has_seats, ..asking.facts };
+                Asking { facts, ..asking }.wait_for(answer)
+            }
+            (Some(Target::Refused(denied)), _) => asking.conclude(Err(denied), Statuses::new()),
+            (Some(Target::Exempt), _) | (None, None) => Check::Done(Ok(self.uncounted(stacking))),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-type Settle = Box<dyn FnOnce(u64) + Send>;
+type SettleCost = Box<dyn FnOnce(u64) + Send>;
 
 /// One call's cost, priority and patience. Put a clone among the request's extensions.
 ///
@@ -24,7 +24,7 @@ pub struct Call {
     pub(super) priority: i32,
     pub(super) timeout: Duration,
     /// That of the last time that it was sent.
-    pub(super) settlement: Arc<Mutex<Option<Settle>>>,
+    pub(super) settlement: Arc<Mutex<Option<SettleCost>>>,
 }
 
 impl Call {

@@ -19,7 +19,7 @@ use limiter_store::StoreReceipt;
 use limiter_store::backend::{BoxFuture, run_to_end};
 
 use super::Call;
-use super::ledger::{Account, Ceiling, Ledger, SharedLedger, Totals};
+use super::history::{Account, CallHistory, SharedHistory, Totals, UpstreamLimit};
 use super::upstream::{Charged, Granted};
 use crate::{Allowance, Hints, Reset, Unit};
 
@@ -42,8 +42,8 @@ pub struct SentCall {
 /// One of our limiters, as a call found it.
 struct Followed {
     charged: Charged,
-    ledger: SharedLedger,
-    account: fn(&mut Ledger) -> &mut Account,
+    history: SharedHistory,
+    account: fn(&mut CallHistory) -> &mut Account,
     admitted_at: Nanos,
     at_admission: Totals,
     /// For each of its limits, the least that the upstream says is left.
@@ -53,13 +53,13 @@ struct Followed {
 impl SentCall {
     pub(super) fn new(
         granted: Granted,
-        ledger: SharedLedger,
+        history: SharedHistory,
         call: Call,
         longest_block: Duration,
     ) -> Self {
-        let requests = Followed::new(granted.requests, &ledger, |it| &mut it.requests);
+        let requests = Followed::new(granted.requests, &history, |it| &mut it.requests);
         let tokens =
-            granted.tokens.map(|charged| Followed::new(charged, &ledger, |it| &mut it.tokens));
+            granted.tokens.map(|charged| Followed::new(charged, &history, |it| &mut it.tokens));
         drop(requests.stop_at_ceiling());
         Self { requests, tokens, seat: granted.seat, call, longest_block }
     }
@@ -82,7 +82,8 @@ impl SentCall {
         }
         requests.set_ceiling(&hints, longest_block);
         let pause = hints.pause().filter(|pause| !pause.is_zero());
-        let block = pause.map(|pause| requests.charged.meter.block_for(pause.min(longest_block)));
+        let block =
+            pause.map(|pause| requests.charged.any_limiter.block_for(pause.min(longest_block)));
         if let Some(block) = block.or_else(|| requests.stop_at_ceiling()) {
             block.await;
         }
@@ -98,15 +99,15 @@ impl SentCall {
 impl Followed {
     fn new(
         charged: Charged,
-        ledger: &SharedLedger,
-        account: fn(&mut Ledger) -> &mut Account,
+        history: &SharedHistory,
+        account: fn(&mut CallHistory) -> &mut Account,
     ) -> Self {
-        let (admitted_at, mut open) = (charged.meter.now(), ledger.lock());
+        let (admitted_at, mut open) = (charged.any_limiter.now(), history.lock());
         let totals = &mut account(&mut open).totals;
         totals.sent += i128::from(charged.cost);
         Self {
             charged,
-            ledger: Arc::clone(ledger),
+            history: Arc::clone(history),
             account,
             admitted_at,
             at_admission: *totals,
@@ -129,15 +130,18 @@ impl Followed {
         };
         self.upstream = self.charged.statuses.iter().map(least).collect();
         for position in 0..self.upstream.len() {
-            let (now, since) = (self.charged.meter.now(), self.admitted_at - TIME_TO_CHARGE);
+            let (now, since) = (self.charged.any_limiter.now(), self.admitted_at - TIME_TO_CHARGE);
             let Some((deficit, own_charges)) = self.book_deficit(position, since, now) else {
                 continue;
             };
             let span = Duration::from(now - self.admitted_at + TIME_TO_CHARGE);
-            let is_charged =
-                self.charged.meter.charge(position, permits(deficit), span, own_charges).await;
-            let mut ledger = self.ledger.lock();
-            let Account { totals, lowered_at } = (self.account)(&mut ledger);
+            let is_charged = self
+                .charged
+                .any_limiter
+                .charge(position, permits(deficit), span, own_charges)
+                .await;
+            let mut history = self.history.lock();
+            let Account { totals, lowered_at } = (self.account)(&mut history);
             if is_charged {
                 totals.confirmed[position] += deficit;
             } else {
@@ -154,8 +158,8 @@ impl Followed {
 
     /// Returns what is to be charged, and how many such charges this process has made from `since` on.
     fn book_deficit(&self, position: usize, since: Nanos, now: Nanos) -> Option<(i128, u64)> {
-        let mut ledger = self.ledger.lock();
-        let Account { totals, lowered_at } = (self.account)(&mut ledger);
+        let mut history = self.history.lock();
+        let Account { totals, lowered_at } = (self.account)(&mut history);
         // Refunds since were each held to their own call's surplus, and prove no usage.
         let refunds = totals.refunded - self.at_admission.refunded;
         let deficit = Some(-self.surplus(totals, position)? - refunds).filter(|&it| it > 0)?;
@@ -167,13 +171,13 @@ impl Followed {
     }
 
     fn settle(self, actual: u64) {
-        let (estimate, mut ledger) = (self.charged.cost, self.ledger.lock());
-        let totals = &mut (self.account)(&mut ledger).totals;
+        let (estimate, mut history) = (self.charged.cost, self.history.lock());
+        let totals = &mut (self.account)(&mut history).totals;
         let surplus =
             (0..self.upstream.len()).filter_map(|position| self.surplus(totals, position)).min();
         let actual = actual.max(estimate.saturating_sub(surplus.map_or(u64::MAX, permits)));
         totals.refunded += i128::from(estimate) - i128::from(actual);
-        drop(ledger);
+        drop(history);
         self.charged.admission.settle(actual);
     }
 
@@ -189,21 +193,23 @@ impl Followed {
             return;
         };
         let (said_at, until) =
-            (self.at_admission.sent, self.charged.meter.now() + time.0.min(longest).into());
-        let ceiling = &mut self.ledger.lock().ceiling;
+            (self.at_admission.sent, self.charged.any_limiter.now() + time.0.min(longest).into());
+        let ceiling = &mut self.history.lock().ceiling;
         if ceiling.is_none_or(|earlier| earlier.said_at < said_at) {
             *ceiling =
-                Some(Ceiling { said_at, reached_at: said_at + i128::from(remaining), until });
+                Some(UpstreamLimit { said_at, reached_at: said_at + i128::from(remaining), until });
         }
     }
 
     fn stop_at_ceiling(&self) -> Option<BoxFuture<()>> {
-        let mut ledger = self.ledger.lock();
-        let sent = ledger.requests.totals.sent;
-        let ceiling = ledger.ceiling.take_if(|ceiling| sent >= ceiling.reached_at)?;
-        drop(ledger);
-        let (meter, until) = (&self.charged.meter, ceiling.until);
-        Some(until - meter.now()).filter(|time| time.0 > 0).map(|time| meter.block_for(time.into()))
+        let mut history = self.history.lock();
+        let sent = history.requests.totals.sent;
+        let ceiling = history.ceiling.take_if(|ceiling| sent >= ceiling.reached_at)?;
+        drop(history);
+        let (any_limiter, until) = (&self.charged.any_limiter, ceiling.until);
+        Some(until - any_limiter.now())
+            .filter(|time| time.0 > 0)
+            .map(|time| any_limiter.block_for(time.into()))
     }
 }
 

@@ -6,7 +6,7 @@ use limiter_core::{Admission, Algorithm, Ask, Denied, Limit, Limiter};
 use limiter_store::{KeyLimit, KeySeats, StoreReceipt};
 
 use super::Call;
-use super::meter::Meter;
+use super::any_limiter::AnyLimiter;
 
 /// The limits of one upstream, in any store. A call waits until it has all of them.
 #[derive(Clone, Debug)]
@@ -46,7 +46,7 @@ impl Upstream {
         let mut charged = |limit: &KeyLimit, cost| {
             let receipt = receipts.next().expect("each part has a receipt");
             Charged {
-                meter: Arc::new(limit.clone()),
+                any_limiter: Arc::new(limit.clone()),
                 cost,
                 statuses: statuses.next().unwrap_or_default(),
                 admission: Admission::with_receipt(receipt.allowed(), receipt),
@@ -66,7 +66,7 @@ pub struct PacedLimits(Source);
 #[derive(Clone)]
 enum Source {
     Store(Box<Upstream>),
-    Limiter(Arc<dyn Limit<()>>, Arc<dyn Meter>),
+    Limiter(Arc<dyn Limit<()>>, Arc<dyn AnyLimiter>),
     Refused(Denied),
 }
 
@@ -78,7 +78,7 @@ pub(super) struct Granted {
 }
 
 pub(super) struct Charged {
-    pub(super) meter: Arc<dyn Meter>,
+    pub(super) any_limiter: Arc<dyn AnyLimiter>,
     pub(super) cost: u64,
     /// Each of its limits, just after the charge.
     pub(super) statuses: Statuses,
@@ -87,17 +87,21 @@ pub(super) struct Charged {
 
 impl PacedLimits {
     pub(super) async fn reserve(&self, call: &Call) -> Result<Granted, Denied> {
-        let (limit, meter) = match &self.0 {
+        let (limit, any_limiter) = match &self.0 {
             Source::Store(upstream) => return upstream.reserve(call).await,
-            Source::Limiter(limit, meter) => (limit, Arc::clone(meter)),
+            Source::Limiter(limit, any_limiter) => (limit, Arc::clone(any_limiter)),
             Source::Refused(denied) => return Err(*denied),
         };
         let mut ask = Ask::new(call.cost.unwrap_or(1));
         (ask.wait, ask.is_estimate) = (Some(call.timeout), call.cost.is_some());
         let admission = limit.ask(&(), ask).await?;
         let status = limit.status(&(), Ok(admission.allowed()));
-        let requests =
-            Charged { meter, cost: ask.cost, statuses: status.into_iter().collect(), admission };
+        let requests = Charged {
+            any_limiter,
+            cost: ask.cost,
+            statuses: status.into_iter().collect(),
+            admission,
+        };
         Ok(Granted { requests, tokens: None, seat: None })
     }
 }

@@ -10,8 +10,13 @@ use parking_lot::MutexGuard;
 use tokio::time::timeout;
 
 use super::delivery::send_batch;
+use super::queue::Outcome;
 use super::queue::{Queue, SHORT_ROUND_TRIP};
 use super::{Connection, Node, Sharding};
+use crate::RedisError;
+use crate::script::ScriptSteps;
+use futures_channel::oneshot;
+use limiter_core::Outage;
 
 /// A task that carries one batch at a time until the queue is empty.
 pub(super) struct BatchSender {
@@ -81,5 +86,32 @@ impl BatchSender {
         if needs_sender {
             Self::start(&self.store, &self.node);
         }
+    }
+}
+
+impl Connection {
+    /// Queues steps whose keys can go in one call. After an error here, nothing has been sent.
+    pub(crate) fn call(
+        self: &Arc<Self>,
+        steps: ScriptSteps,
+    ) -> Result<oneshot::Receiver<Outcome>, Outage> {
+        let routes = self.routes.load();
+        let slot = if self.is_cluster() { steps[0].key.slot() } else { 0 };
+        let route = routes.get(routes.partition_point(|(range, _)| *range.slots.end() < slot));
+        let (_, node) =
+            route.filter(|(range, _)| range.slots.contains(&slot)).ok_or(Outage::Disconnected)?;
+        node.link.failure(RedisError::cause).map_or(Ok(()), Err)?;
+
+        let ((caller, outcome), mut queue) = (oneshot::channel(), node.queue.lock());
+        if queue.callers() >= self.options.max_queued {
+            return Err(Outage::Overloaded);
+        }
+        queue.push(steps, caller);
+        let needs_sender = queue.needs_sender();
+        drop(queue);
+        if needs_sender {
+            BatchSender::start(self, node);
+        }
+        Ok(outcome)
     }
 }

@@ -7,10 +7,10 @@ use limiter_core::Outage;
 use limiter_store::backend::{Action, Goal, Verdicts};
 use smallvec::{SmallVec, smallvec};
 
-use super::queue::Entry;
+use super::queue::{Entry, Outcome};
 use super::send::{OnRepeat, send};
-use super::{Connection, Node, Outcome, Sharding};
-use crate::script::{Call, Failure, Reply, Step};
+use super::{Connection, Node, Sharding};
+use crate::script::{Failure, ScriptCall, ScriptReply, ScriptStep};
 
 /// A step is sent again only if it was not taken, for want of a calendar. A second time is for a
 /// block that came in between.
@@ -61,7 +61,7 @@ async fn send_once(
     is_undeclared: bool,
     on_repeat: OnRepeat<'_>,
 ) -> Result<(), Outage> {
-    let mut call = Call::default();
+    let mut call = ScriptCall::default();
     if is_undeclared {
         call.leave_keys_undeclared();
     } else if store.sharding.get() == Sharding::ByFirstKey {
@@ -71,7 +71,7 @@ async fn send_once(
         call.push(&entry.job, entry.callers.len());
     }
     let (bytes, _) = send(store, node, &call, on_repeat).await.map_err(|error| error.cause())?;
-    let mut reply = Reply::new(&bytes);
+    let mut reply = ScriptReply::new(&bytes);
     for entry in entries.iter_mut().filter(|entry| !entry.callers.is_empty()) {
         deliver(entry, &mut reply, is_undeclared);
     }
@@ -82,7 +82,7 @@ async fn send_once(
 }
 
 /// Answers the entry's callers, unless it has to be sent again.
-fn deliver(entry: &mut Entry, reply: &mut Reply<'_>, is_undeclared: bool) {
+fn deliver(entry: &mut Entry, reply: &mut ScriptReply<'_>, is_undeclared: bool) {
     let mut outcomes: SmallVec<[Outcome; 1]> =
         smallvec![Ok(entry.earlier_verdicts.take().map_or_else(Verdicts::new, |it| *it))];
     let earlier = outcomes[0].as_ref().map_or(0, Verdicts::len);
@@ -127,7 +127,7 @@ fn keep_what_was_charged(entry: &mut Entry, mut verdicts: Verdicts, earlier: usi
     let passed =
         verdicts[earlier..].iter().take(failed).take_while(|it| it.decision.is_ok()).count();
     let is_charge =
-        |step: &Step| matches!(step.action, Action::Decide(it) if it.goal >= Goal::Take);
+        |step: &ScriptStep| matches!(step.action, Action::Decide(it) if it.goal >= Goal::Take);
     let taken = entry.job[..passed].iter().rposition(is_charge).map_or(0, |last| last + 1);
     entry.job.drain(..taken);
     verdicts.truncate(earlier + taken);

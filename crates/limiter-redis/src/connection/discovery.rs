@@ -1,6 +1,5 @@
 //! Finding out which server has which keys, away from the path of any decision.
 
-use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -11,10 +10,10 @@ use redis::{Value, cmd, from_redis_value_ref};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::Connection;
 use super::dial::within;
 use super::session::Session;
 use super::url::{Target, Topology, address};
+use super::{Connection, SlotRange};
 use crate::RedisError;
 
 /// A primary that Sentinel has replaced goes on taking writes for seconds, so no error tells of it.
@@ -26,12 +25,6 @@ const IDLE_CLUSTER_INTERVAL: Duration = Duration::from_secs(3_600);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// Asking a few at once keeps a frozen one from holding up the answer.
 const ASKED_AT_ONCE: usize = 3;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct SlotRange {
-    pub(super) slots: RangeInclusive<u16>,
-    pub(super) address: String,
-}
 
 pub(super) struct Discovery {
     target: Target,

@@ -10,7 +10,10 @@ use futures_channel::oneshot;
 use limiter_store::backend::Verdicts;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Outcome, Steps};
+use crate::script::ScriptSteps;
+use limiter_core::Outage;
+
+pub(super) type Outcome = Result<Verdicts, Outage>;
 
 /// How much one call may ask of the server, counted in bucket decisions: under a millisecond.
 const BATCH_EFFORT: usize = 128;
@@ -29,7 +32,7 @@ pub(super) type Caller = oneshot::Sender<Outcome>;
 
 /// A job, and everyone who asked for the same.
 pub(super) struct Entry {
-    pub(super) job: Steps,
+    pub(super) job: ScriptSteps,
     pub(super) callers: SmallVec<[Caller; 1]>,
     /// Of the steps that were taken, when the rest has to be sent again.
     pub(super) earlier_verdicts: Option<Box<Verdicts>>,
@@ -45,7 +48,7 @@ impl Entry {
 
     /// Whether the server cannot refuse it after it has written, so that it may then be sent again.
     pub(super) fn fails_whole(&self) -> bool {
-        self.is_one_decision() && self.job.iter().all(|step| step.rule.is_one_value())
+        self.is_one_decision() && self.job.iter().all(|step| step.spec.is_one_value())
     }
 
     fn effort(&self) -> usize {
@@ -92,7 +95,7 @@ impl Queue {
         self.callers -= callers;
     }
 
-    pub(super) fn push(&mut self, job: Steps, caller: Caller) {
+    pub(super) fn push(&mut self, job: ScriptSteps, caller: Caller) {
         self.callers += 1;
         let bucket = |tag| usize::from(tag) % RECENT_TAGS;
         let latest = self.recent[bucket(job[0].key.tag)].wrapping_sub(self.taken);

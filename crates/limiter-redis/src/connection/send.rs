@@ -11,7 +11,7 @@ use super::sharding::is_across_slots;
 use super::url::address;
 use super::{Connection, Node, Sharding};
 use crate::RedisError;
-use crate::script::{Call, ScriptClock};
+use crate::script::{ScriptCall, ScriptClock};
 
 const REDIRECT_PAUSE: Duration = Duration::from_millis(10);
 
@@ -24,7 +24,7 @@ pub(super) type OnRepeat<'a> = &'a (dyn Fn() + Sync);
 pub(super) async fn send(
     store: &Arc<Connection>,
     home: &Arc<Node>,
-    call: &Call<'_>,
+    call: &ScriptCall<'_>,
     on_repeat: OnRepeat<'_>,
 ) -> Result<Returned, RedisError> {
     use ServerErrorKind::{Ask, Moved, NoScript, TryAgain};
@@ -35,7 +35,7 @@ pub(super) async fn send(
         let command = if sends_source { call.with_source(moment) } else { call.by_hash(moment) };
         if store.clock.needs_reading(moment) {
             let (store, node) = (Arc::clone(store), Arc::clone(&node));
-            tokio::spawn(async move { store.clock.read(&node).await });
+            tokio::spawn(async move { store.clock.read(&node.link).await });
         }
         let refusal = match exchange(&node, command, is_asking).await? {
             Ok((replies, error)) => {
@@ -66,7 +66,7 @@ pub(super) async fn send(
             _ if moment.clock == ScriptClock::Own
                 && refusal.detail().is_some_and(|it| it.contains("not allowed from script")) =>
             {
-                Box::pin(store.clock.read(&node)).await?;
+                Box::pin(store.clock.read(&node.link)).await?;
             }
             _ => {
                 let error = RedisError::of_client(refusal);

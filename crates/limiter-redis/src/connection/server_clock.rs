@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 use limiter_core::backend::SteadyClock;
 use limiter_core::{ManualClock, Nanos};
 
-use super::Node;
+use super::link::Link;
 use crate::algorithm::from_micros;
 use crate::script::{Moment, ScriptClock};
 use crate::{RedisError, RedisOptions};
@@ -59,8 +59,8 @@ impl ServerClock {
     }
 
     /// Asks the server, and gives scripts the time from now on.
-    pub(super) async fn read(&self, node: &Node) -> Result<(), RedisError> {
-        let (session, asked_at) = (node.link.session().await?, self.local.now());
+    pub(super) async fn read(&self, link: &Link) -> Result<(), RedisError> {
+        let (session, asked_at) = (link.session().await?, self.local.now());
         let (seconds, micros): (u64, u64) = session.query(&redis::cmd("TIME")).await?;
         let halfway = asked_at.0.midpoint(self.local.now().0);
         let time = from_micros(seconds.saturating_mul(1_000_000).saturating_add(micros));

@@ -8,12 +8,20 @@ use tokio::time::{sleep, timeout};
 
 use super::backoff::{Backoff, FIRST_PAUSE};
 use super::discovery::Discovery;
+use super::server_clock::ServerClock;
+use super::sharding::{AtomicSharding, Sharding};
+use super::thread::IoThread;
+use super::url::Target;
 use super::url::Topology;
 use super::{Connection, probe};
 use crate::RedisError;
+use crate::RedisOptions;
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::sync::watch;
 
 /// Tries until the servers have passed their trial, and then keeps the routes up to date.
-pub(super) async fn run(weak_store: Weak<Connection>, mut discovery: Discovery) {
+async fn run(weak_store: Weak<Connection>, mut discovery: Discovery) {
     let mut backoff = Backoff::new();
     let recheck_routes = loop {
         let Some(store) = weak_store.upgrade() else { return };
@@ -62,5 +70,35 @@ impl Connection {
         };
         _ = timeout(self.options.connect_timeout, all_up).await;
         state().await
+    }
+}
+
+impl Connection {
+    /// Starts to connect in the background.
+    pub(crate) fn start(url: &str, options: RedisOptions) -> Result<Arc<Self>, RedisError> {
+        options.validate()?;
+        let target = Target::parse(url, &options)?;
+        let is_cluster = target.topology == Topology::Cluster;
+        let unstarted = |error| RedisError::new(Outage::Disconnected, error).during("starting up");
+        let store = Arc::new(Self {
+            clock: ServerClock::new(&options),
+            options,
+            target,
+            sharding: AtomicSharding::new(if is_cluster {
+                Sharding::Cluster
+            } else {
+                Sharding::None
+            }),
+            pools_slots: false.into(),
+            has_started: false.into(),
+            last_trial: watch::Sender::new(None),
+            routes: ArcSwap::default(),
+            nodes: Mutex::default(),
+            recheck_routes: Arc::default(),
+            was_used: false.into(),
+            thread: IoThread::start().map_err(unstarted)?,
+        });
+        store.runtime().spawn(run(Arc::downgrade(&store), Discovery::new(&store.target)));
+        Ok(store)
     }
 }

@@ -2,7 +2,8 @@ use limiter_core::Nanos;
 use limiter_store::backend::{Action, Goal, Turn, TurnKind};
 use redis::Cmd;
 
-use super::{HASH, SOURCE, Step};
+use super::source::{HASH, SOURCE};
+use super::step::ScriptStep;
 
 /// A cost above this can never fit, and as debt it is the most that a key keeps.
 const MAX_COST: u64 = 2_000_000_000_000_000;
@@ -31,7 +32,7 @@ pub(crate) enum ScriptClock {
 
 /// The keys and arguments of one run of the script.
 #[derive(Default)]
-pub(crate) struct Call<'a> {
+pub(crate) struct ScriptCall<'a> {
     runs: Vec<Run<'a>>,
     keys: Vec<&'a [u8]>,
     routing_key: Option<&'a [u8]>,
@@ -40,19 +41,19 @@ pub(crate) struct Call<'a> {
 
 /// Consecutive keys that take the same step, which the script then reads only once.
 struct Run<'a> {
-    step: &'a Step,
+    step: &'a ScriptStep,
     keys: u16,
     times: u16,
     first_guard: u16,
 }
 
-impl<'a> Call<'a> {
+impl<'a> ScriptCall<'a> {
     /// Adds a job that `times` callers have asked for.
-    pub(crate) fn push(&mut self, job: &'a [Step], times: usize) {
+    pub(crate) fn push(&mut self, job: &'a [ScriptStep], times: usize) {
         let narrow = |count: usize| u16::try_from(count).expect("a batch is small");
         let first_key = narrow(self.keys.len() + 1);
         self.keys.extend(job.iter().map(|step| &*step.key.bytes));
-        let run_of = |step: &'a Step| {
+        let run_of = |step: &'a ScriptStep| {
             let first_guard = match step.action {
                 Action::Decide(demand) if demand.is_guarded && step.width == 1 => first_key,
                 Action::Turn(_) => first_key,
@@ -135,7 +136,7 @@ impl Run<'_> {
     }
 
     fn write(&self, bytes: &mut Vec<u8>, moment: Moment) {
-        let Step { rule, start, action, calendar_at, .. } = self.step;
+        let ScriptStep { spec, start, action, calendar_at, .. } = self.step;
         let (code, is_paced, amount, as_of) = match *action {
             _ if self.step.rehearses => (9, false, 0, 0),
             Action::Decide(demand) => (
@@ -157,11 +158,11 @@ impl Run<'_> {
         bytes.extend([self.step.width, code, is_paced.into()]);
         bytes.extend([self.times, self.first_guard].map(u16::to_le_bytes).as_flattened());
         let age = if start.used > 0 { (moment.local - start.at).0 / 1_000 } else { 0 };
-        put(bytes, [amount, as_of, start.used.min(rule.max_cost), age]);
-        put(bytes, rule.lane);
-        bytes.push(rule.head.len() as u8);
-        bytes.extend(&rule.head);
-        let calendar = rule.calendar(calendar_at.unwrap_or(moment.server));
+        put(bytes, [amount, as_of, start.used.min(spec.max_cost), age]);
+        put(bytes, spec.lane);
+        bytes.push(spec.head.len() as u8);
+        bytes.extend(&spec.head);
+        let calendar = spec.calendar(calendar_at.unwrap_or(moment.server));
         bytes.push(calendar.map_or(0, |edges| size_of_val(&edges) as u8));
         calendar.into_iter().for_each(|edges| put(bytes, edges.map(|edge| edge.0 / 1_000)));
         match *action {

@@ -17,7 +17,7 @@ pub(crate) fn actions(job: &[Step]) -> Option<impl Iterator<Item = Action>> {
             && charged.is_guarded
             && (asked.cost, asked.as_of) == (charged.cost, Nanos::ZERO)
             && asked.cost > 0
-            && std::sync::Arc::ptr_eq(&guard.rule, &charge.rule)
+            && std::sync::Arc::ptr_eq(&guard.spec, &charge.spec)
             && guard.key == charge.key;
         is_pair.then_some(Action::Decide(Demand { is_paced: asked.is_paced, ..charged }))
     });

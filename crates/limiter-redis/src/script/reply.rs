@@ -1,8 +1,8 @@
 use limiter_core::{Nanos, Outage};
 use limiter_store::backend::{Action, Demand, Goal, Mark, Verdict};
 
-use super::Step;
-use super::rule::Reading;
+use super::spec::Reading;
+use super::step::ScriptStep;
 use crate::algorithm::{View, from_micros};
 
 const BAD_VALUE: u16 = u16::MAX;
@@ -28,12 +28,12 @@ impl From<Outage> for Failure {
 }
 
 /// What a run of the script returned, read one step at a time.
-pub(crate) struct Reply<'a> {
+pub(crate) struct ScriptReply<'a> {
     clock: u64,
     rest: &'a [u8],
 }
 
-impl<'a> Reply<'a> {
+impl<'a> ScriptReply<'a> {
     pub(crate) fn new(bytes: &'a [u8]) -> Self {
         let mut reply = Self { clock: 0, rest: bytes };
         // A reply without a time has no steps either, and each of them reports that.
@@ -49,7 +49,7 @@ impl<'a> Reply<'a> {
     /// Passes `each` what came of each of `times` equal steps: `None` if they decide nothing.
     pub(crate) fn read(
         &mut self,
-        step: &Step,
+        step: &ScriptStep,
         times: usize,
         mut each: impl FnMut(Result<Option<Verdict>, Failure>),
     ) {
@@ -64,7 +64,7 @@ impl<'a> Reply<'a> {
         };
         let (at, block) = (reading.now, reading.block);
         let (lag, cost, [epoch, tag]) = (from_micros(clock) - at, demand.cost, *ledger);
-        step.rule.replay(reading, demand, times, &mut |decision| {
+        step.spec.replay(reading, demand, times, &mut |decision| {
             let verdict = |decision: limiter_core::Decision| {
                 let is_held = demand.goal == Goal::Reserve && (reading.granted > 0 || cost == 0);
                 let reset_after =
@@ -88,7 +88,7 @@ impl<'a> Reply<'a> {
         }
     }
 
-    fn reading(&mut self, step: &Step) -> Result<Option<(Reading, [u64; 2])>, Failure> {
+    fn reading(&mut self, step: &ScriptStep) -> Result<Option<(Reading, [u64; 2])>, Failure> {
         let (granted, &Action::Decide(Demand { goal, .. })) = (self.count()?.into(), &step.action)
         else {
             return Ok(None);
@@ -97,7 +97,7 @@ impl<'a> Reply<'a> {
         let ledger_len = if goal == Goal::Reserve { ledger.len() } else { 0 };
         let mut is_sound = true;
         for number in
-            times.iter_mut().chain(&mut view[..step.rule.view_len]).chain(&mut ledger[..ledger_len])
+            times.iter_mut().chain(&mut view[..step.spec.view_len]).chain(&mut ledger[..ledger_len])
         {
             *number = u64::from_le_bytes(self.take()?);
             is_sound &= *number < INEXACT;

@@ -87,7 +87,7 @@ impl Part {
     ) -> Statuses {
         let (plan, monitor) = (self.subject.plan(), &self.subject.limiter.context.monitor);
         let refuser = refusal.map(|it| it.limit() - outcome.first_limit);
-        let role = match plan.rules() {
+        let role = match plan.specs() {
             _ if self.is_seats() => LimitRole::Seats,
             [_] => LimitRole::Only,
             _ => LimitRole::OneOfPlan,

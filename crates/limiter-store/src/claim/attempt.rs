@@ -10,14 +10,14 @@ use super::{Part, StoreClaim};
 use crate::Plan;
 use crate::backend::Unanswered;
 use crate::dispatcher::Answered;
-use crate::lines::{Head, Rank};
+use crate::lines::{LineHead, Rank};
 use crate::receipt::{Charged, Hold};
 use crate::step::{Action, Demand, Goal, Job, Verdict};
 use crate::turns::TurnKind;
 
 pub(super) struct Attempt<'a> {
     pub(super) parts: &'a [Part],
-    terms: SmallVec<[Terms; 2]>,
+    snapshot: SmallVec<[PartSnapshot; 2]>,
     pub(super) goal: Goal,
     rank: Rank,
     waiting: Option<Waiting>,
@@ -37,7 +37,7 @@ pub(super) struct Waiting {
 
 /// Read once, so that a change in mid-flight cannot charge some parts and refuse another.
 #[derive(Clone)]
-struct Terms {
+struct PartSnapshot {
     plan: Plan,
     is_shadow: bool,
     first_limit: usize,
@@ -54,16 +54,16 @@ pub(super) type Group = SmallVec<[usize; 4]>;
 impl<'a> Attempt<'a> {
     pub(super) fn new(claim: &'a StoreClaim, goal: Goal) -> Self {
         let mut limits = 0;
-        let terms = claim.parts.iter().map(|Part { subject, cost }| {
+        let snapshot = claim.parts.iter().map(|Part { subject, cost }| {
             let (plan, first_limit) = (subject.plan(), limits);
-            limits += plan.rules().len();
+            limits += plan.specs().len();
             let is_shadow = subject.limiter.context.monitor.is_shadow();
-            Terms { plan, is_shadow, first_limit, demand: Demand::new(Goal::Reserve, *cost) }
+            PartSnapshot { plan, is_shadow, first_limit, demand: Demand::new(Goal::Reserve, *cost) }
         });
         let rank = Rank::arriving(claim.priority.unwrap_or(0));
         Self {
             parts: &claim.parts,
-            terms: terms.collect(),
+            snapshot: snapshot.collect(),
             goal,
             rank,
             waiting: None,
@@ -76,13 +76,13 @@ impl<'a> Attempt<'a> {
     }
 
     /// For each part, the head of the line that it is behind.
-    pub(super) fn heads(&self) -> SmallVec<[Option<Head>; 2]> {
+    pub(super) fn heads(&self) -> SmallVec<[Option<LineHead>; 2]> {
         let is_following = self.waiting.is_some_and(|waiting| waiting.is_following);
-        let head = |(part, terms): (&Part, &Terms)| {
-            (!terms.is_shadow && !is_following)
+        let head = |(part, snapshot): (&Part, &PartSnapshot)| {
+            (!snapshot.is_shadow && !is_following)
                 .then(|| part.lines().ahead_of(&part.subject.key, self.rank))?
         };
-        self.parts.iter().zip(&self.terms).map(head).collect()
+        self.parts.iter().zip(&self.snapshot).map(head).collect()
     }
 
     /// The outcomes of a claim that no store was asked about.
@@ -95,20 +95,25 @@ impl<'a> Attempt<'a> {
     /// The outcomes as far as they are known without asking.
     pub(super) fn foregone(&self) -> Outcomes<'a> {
         self.unasked(|index| {
-            self.parts[index].subject.never_admits(&self.terms[index].plan, self.total_cost(index))
+            self.parts[index]
+                .subject
+                .never_admits(&self.snapshot[index].plan, self.total_cost(index))
         })
     }
 
     /// Whether it has a seat or a login, which is ended by its receipt.
     pub(super) fn needs_receipt(&self) -> bool {
-        self.terms.iter().any(|terms| terms.plan.rules()[0].settings.knows_receipts_by_number())
+        self.snapshot
+            .iter()
+            .any(|snapshot| snapshot.plan.specs()[0].settings.knows_receipts_by_number())
     }
 
     /// The parts that are still to be decided, in sets that one job can decide.
     pub(super) fn groups(&self, outcomes: &Outcomes<'_>) -> Vec<Group> {
         // A shadow plan's limits veto each other and nobody else, which takes a job of its own.
-        let is_apart =
-            |index: usize| self.terms[index].is_shadow && self.terms[index].plan.rules().len() > 1;
+        let is_apart = |index: usize| {
+            self.snapshot[index].is_shadow && self.snapshot[index].plan.specs().len() > 1
+        };
         let mut groups = Vec::<Group>::new();
         for index in (0..self.parts.len()).filter(|&index| outcomes.each[index].decision.is_ok()) {
             let subject = &self.parts[index].subject;
@@ -137,14 +142,14 @@ impl<'a> Attempt<'a> {
 
     fn is_guarded(&self, group: &[usize]) -> bool {
         group.len() > 1
-            || self.terms[group[0]].plan.only_rule().is_none()
-            || self.takes_turns() && !self.terms[group[0]].is_shadow
+            || self.snapshot[group[0]].plan.only_spec().is_none()
+            || self.takes_turns() && !self.snapshot[group[0]].is_shadow
     }
 
     fn has_turn(&self, index: usize, goal: Goal) -> bool {
-        let (Part { subject, cost }, terms) = (&self.parts[index], &self.terms[index]);
+        let (Part { subject, cost }, snapshot) = (&self.parts[index], &self.snapshot[index]);
         let is_shared =
-            !subject.limiter.engine.is_memory && !terms.is_shadow && terms.plan.is_limited();
+            !subject.limiter.engine.is_memory && !snapshot.is_shadow && snapshot.plan.is_limited();
         self.takes_turns() && goal >= Goal::Take && *cost > 0 && is_shared
     }
 
@@ -159,7 +164,7 @@ impl<'a> Attempt<'a> {
         // Each part is decided by itself, and so must be able to be taken back.
         let goal = if goal == Goal::Take && self.parts.len() > 1 { Goal::Reserve } else { goal };
         let waiting = self.waiting.map(|_| Waiting::default());
-        let alone = Self { terms: self.terms.clone(), waiting, ..*self };
+        let alone = Self { snapshot: self.snapshot.clone(), waiting, ..*self };
         for &index in group {
             let mut answered =
                 self.parts[index].subject.stand_in(&alone.job(&[index], goal), failure);
@@ -172,8 +177,8 @@ impl<'a> Attempt<'a> {
     pub(super) fn job(&self, group: &[usize], goal: Goal) -> Job {
         let (mut job, is_guarded) = (Job::new(), self.is_guarded(group));
         for &index in group {
-            let (subject, Terms { plan, is_shadow, .. }) =
-                (&self.parts[index].subject, &self.terms[index]);
+            let (subject, PartSnapshot { plan, is_shadow, .. }) =
+                (&self.parts[index].subject, &self.snapshot[index]);
             subject
                 .limiter
                 .engine
@@ -181,14 +186,14 @@ impl<'a> Attempt<'a> {
                 .forget_refusal(&subject.limiter.namespace, &subject.key);
             // A plan with no limits only looks for a block.
             let cost = self.total_cost(index).min(if plan.is_limited() { u64::MAX } else { 1 });
-            for rule in plan.rules().iter().filter(|_| is_guarded) {
+            for spec in plan.specs().iter().filter(|_| is_guarded) {
                 let goal = match goal {
                     _ if goal == Goal::Peek || *is_shadow && group.len() > 1 => Goal::Peek,
-                    _ if rule.is_charged => Goal::Guard,
+                    _ if spec.is_charged => Goal::Guard,
                     _ => Goal::Check,
                 };
                 job.push(
-                    subject.step(rule, Action::Decide(Demand { cost, ..self.demand(index, goal) })),
+                    subject.step(spec, Action::Decide(Demand { cost, ..self.demand(index, goal) })),
                 );
             }
         }
@@ -196,14 +201,14 @@ impl<'a> Attempt<'a> {
             let (part, round_trip) = (&self.parts[index], self.demand(index, goal).distance);
             let is_last = part.lines().behind(&part.subject.key, self.rank, 1).is_empty();
             let kind = TurnKind::Take { cost: part.cost, is_last };
-            job.push(part.subject.turn(&self.terms[index].plan, kind, round_trip));
+            job.push(part.subject.turn(&self.snapshot[index].plan, kind, round_trip));
         }
         for &index in group.iter().filter(|_| !is_guarded || goal >= Goal::Take) {
             let demand = self.demand(index, goal);
             let demand = Demand { is_guarded, is_paced: demand.is_paced && !is_guarded, ..demand };
-            let rules = self.terms[index].plan.rules().iter().filter(|rule| rule.is_charged);
+            let specs = self.snapshot[index].plan.specs().iter().filter(|spec| spec.is_charged);
             job.extend(
-                rules.map(|rule| self.parts[index].subject.step(rule, Action::Decide(demand))),
+                specs.map(|spec| self.parts[index].subject.step(spec, Action::Decide(demand))),
             );
         }
         job
@@ -217,15 +222,15 @@ impl<'a> Attempt<'a> {
         (Answered { verdicts, local_receipts }, first): (&mut Answered, usize),
         outcomes: &mut Outcomes<'a>,
     ) {
-        let limits = group.iter().map(|&index| self.terms[index].plan.rules().len()).sum();
+        let limits = group.iter().map(|&index| self.snapshot[index].plan.specs().len()).sum();
         let turns = group.iter().filter(|&&index| self.has_turn(index, goal)).count();
         let mut charges = if self.is_guarded(group) { first + limits + turns.. } else { first.. };
         let (mut decisions, turns) = verdicts[first..].split_at(limits);
         let mut turns = turns.iter();
         for &index in group {
-            let plan = &self.terms[index].plan;
+            let plan = &self.snapshot[index].plan;
             let own = decisions
-                .split_off(..plan.rules().len())
+                .split_off(..plan.specs().len())
                 .expect("there is a verdict for each step");
             let mut outcome = self.outcome(index, own);
             if self.is_explained {
@@ -249,9 +254,9 @@ impl<'a> Attempt<'a> {
                 outcome.give_way();
             }
             if goal == Goal::Reserve {
-                let rules = plan.rules().iter().filter(|rule| rule.is_charged);
-                let charged = rules.zip(&mut charges).map(|(rule, step)| Charged {
-                    rule: Arc::clone(rule),
+                let specs = plan.specs().iter().filter(|spec| spec.is_charged);
+                let charged = specs.zip(&mut charges).map(|(spec, step)| Charged {
+                    spec: Arc::clone(spec),
                     mark: verdicts[step].mark,
                     local: local_receipts.extract_if(.., |it| it.step == step).next(),
                 });
@@ -262,12 +267,12 @@ impl<'a> Attempt<'a> {
     }
 
     fn outcome(&self, index: usize, verdicts: &[Verdict]) -> PartOutcome {
-        PartOutcome::new(verdicts, self.terms[index].first_limit, self.terms[index].is_shadow)
+        PartOutcome::new(verdicts, self.snapshot[index].first_limit, self.snapshot[index].is_shadow)
     }
 
     fn demand(&self, index: usize, goal: Goal) -> Demand {
-        let (Terms { is_shadow, demand, .. }, waiting) =
-            (&self.terms[index], self.waiting.unwrap_or_default());
+        let (PartSnapshot { is_shadow, demand, .. }, waiting) =
+            (&self.snapshot[index], self.waiting.unwrap_or_default());
         Demand {
             goal,
             is_paced: self.waiting.is_some() && !is_shadow,
@@ -280,10 +285,10 @@ impl<'a> Attempt<'a> {
 
     /// All that the claim asks of a part's key, which it may name more than once.
     fn total_cost(&self, index: usize) -> u64 {
-        let (own, plan) = (&self.parts[index].subject, &self.terms[index].plan);
-        let same = self.parts.iter().zip(&self.terms).filter(|(part, terms)| {
+        let (own, plan) = (&self.parts[index].subject, &self.snapshot[index].plan);
+        let same = self.parts.iter().zip(&self.snapshot).filter(|(part, snapshot)| {
             part.subject.is_same_key(own)
-                && (terms.plan == *plan || terms.plan.shares_an_algorithm_with(plan))
+                && (snapshot.plan == *plan || snapshot.plan.shares_an_algorithm_with(plan))
         });
         same.fold(0, |total, (part, _)| total.saturating_add(part.cost))
     }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::attempt::{Attempt, Group};
 use super::outcome::{Outcomes, undo};
 use crate::dispatcher::Dispatcher;
-use crate::lines::Head;
+use crate::lines::LineHead;
 use crate::step::{Action, Demand, Goal, Job, Step, with_verdicts};
 
 /// A job takes no further attempt once it has this many steps.
@@ -20,14 +20,14 @@ const LONG_JOB: usize = 192;
 /// An attempt, while it is being made.
 struct Running<'a> {
     attempt: Attempt<'a>,
-    heads: SmallVec<[Option<Head>; 2]>,
+    heads: SmallVec<[Option<LineHead>; 2]>,
     goal: Goal,
     groups: Vec<Group>,
     outcomes: Outcomes<'a>,
 }
 
 /// One job, and whose its steps are.
-struct Call<'a> {
+struct SharedJob<'a> {
     dispatcher: &'a Arc<Dispatcher>,
     job: Job,
     pieces: SmallVec<[Piece; 1]>,
@@ -68,7 +68,7 @@ async fn run(all: &mut [Running<'_>]) {
 
 /// Asks about each attempt that has a goal, and has not been refused.
 async fn ask<'a>(all: &mut [Running<'a>], goal_of: impl Fn(&Running<'a>) -> Option<Goal>) {
-    let mut calls = SmallVec::<[Call<'a>; 1]>::new();
+    let mut calls = SmallVec::<[SharedJob<'a>; 1]>::new();
     for (number, running) in all.iter().enumerate() {
         if let Some(goal) = goal_of(running).filter(|_| running.outcomes.refusal().is_none()) {
             (0..running.groups.len())
@@ -77,7 +77,7 @@ async fn ask<'a>(all: &mut [Running<'a>], goal_of: impl Fn(&Running<'a>) -> Opti
     }
     let replies: SmallVec<[_; 1]> =
         calls.iter().map(|call| call.dispatcher.decide(&call.job)).collect();
-    for (Call { job, pieces, .. }, reply) in calls.into_iter().zip(replies) {
+    for (SharedJob { job, pieces, .. }, reply) in calls.into_iter().zip(replies) {
         let mut answer = reply.outcome().await;
         let first_vetoed = answer
             .as_ref()
@@ -123,7 +123,7 @@ impl<'a> Running<'a> {
     /// Puts a group's steps at the end of an earlier attempt's job, or else in a new one.
     fn add_to(
         &self,
-        calls: &mut SmallVec<[Call<'a>; 1]>,
+        calls: &mut SmallVec<[SharedJob<'a>; 1]>,
         attempt: usize,
         group: usize,
         goal: Goal,
@@ -146,9 +146,9 @@ impl<'a> Running<'a> {
                 let mut checks = larger_requests(&full.job, &job);
                 let pieces = [piece(checks.len())].into();
                 checks.extend(job);
-                calls.push(Call { dispatcher, job: checks, pieces });
+                calls.push(SharedJob { dispatcher, job: checks, pieces });
             }
-            None => calls.push(Call { dispatcher, job, pieces: [piece(0)].into() }),
+            None => calls.push(SharedJob { dispatcher, job, pieces: [piece(0)].into() }),
         }
     }
 
@@ -180,7 +180,7 @@ fn larger_requests(earlier: &[Step], next: &[Step]) -> Job {
     };
     let check = |step: &Step| {
         let (own, on_its_limit) =
-            (guard(step)?, |it: &&Step| it.key == step.key && it.rule.is(&step.rule));
+            (guard(step)?, |it: &&Step| it.key == step.key && it.spec.is(&step.spec));
         let cost = earlier.iter().filter(on_its_limit).filter_map(guard).map(|it| it.cost).max()?;
         let action = Action::Decide(Demand { goal: Goal::Check, cost, ..own });
         (cost > own.cost).then(|| Step { action, ..step.clone() })

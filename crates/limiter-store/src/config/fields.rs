@@ -1,12 +1,9 @@
 use std::fmt;
 
 use limiter_core::ConfigError;
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize};
 
-use super::settings::limit;
-use super::written::Written;
-use crate::Plan;
+use serde::{Deserialize, Serialize};
+
 use crate::plan::PlanText;
 
 pub(super) const NAMES: &[&str] = &[
@@ -56,57 +53,6 @@ pub struct Fields {
     pub client_key: Option<String>,
     #[serde(default)]
     pub shadow: bool,
-}
-
-impl Fields {
-    /// Reads fields whose names are in any case, and whose values may all be text.
-    pub fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Not every format says which field a bad value was in.
-        let Written(fields) =
-            serde_path_to_error::deserialize(deserializer).map_err(D::Error::custom)?;
-        Ok(fields)
-    }
-
-    /// The plan: a limit for each quota, all with the same algorithm and settings.
-    pub fn plan(&self) -> Result<Plan, ConfigError> {
-        let sizes = [
-            ("burst", self.burst),
-            ("starting_level", self.starting_level),
-            ("capacity", self.capacity),
-        ];
-        if let (PlanText::Quotas(quotas), Some((field, _))) =
-            (&self.quota, sizes.into_iter().find(|(_, size)| size.is_some()))
-            && quotas.len() > 1
-        {
-            return Err(ConfigError::new(
-                field,
-                self.quota.to_string(),
-                "one quota for it to apply to",
-            ));
-        }
-        self.quota.plan(|quota| limit(quota, self))
-    }
-
-    /// The plan of fields that may describe nothing else.
-    pub(super) fn only_plan(&self) -> Result<Plan, ConfigError> {
-        let of_store = [
-            &self.on_outage,
-            &self.prefix,
-            &self.deadline,
-            &self.lease,
-            &self.root_certificates,
-            &self.client_certificate,
-            &self.client_key,
-        ];
-        if self.store.is_some() || self.shadow || of_store.iter().any(|field| field.is_some()) {
-            return Err(ConfigError::new(
-                "plan",
-                self.quota.to_string(),
-                "no store and no shadow mode, which are a `Policy`'s",
-            ));
-        }
-        self.plan()
-    }
 }
 
 /// Text that may hold a password.

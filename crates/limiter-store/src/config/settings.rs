@@ -6,6 +6,8 @@ use limiter_core::{ConfigError, Quota};
 use limiter_window::{FixedWindow, SlidingLog, SlidingWindow, Weekday};
 
 use super::fields::{Fields, choose};
+use crate::Plan;
+use crate::plan::PlanText;
 use crate::settings::Settings;
 
 /// Takes the fields that it uses out of the policy. Any that are left do not suit the algorithm.
@@ -32,7 +34,7 @@ const ALGORITHMS: [(&str, Builder); 5] = [
     }),
 ];
 
-pub(super) fn limit(quota: Quota, fields: &Fields) -> Result<Settings, ConfigError> {
+fn limit(quota: Quota, fields: &Fields) -> Result<Settings, ConfigError> {
     let algorithm = fields.algorithm.as_deref().unwrap_or("token_bucket");
     let mut left = fields.clone();
     let settings = choose("algorithm", algorithm, &ALGORITHMS)?(quota, &mut left)?;
@@ -110,4 +112,47 @@ fn set<A, T>(
 
 fn take_margin(fields: &mut Fields) -> Result<Option<Duration>, ConfigError> {
     fields.margin.take().map(|text| parse_duration("margin", &text)).transpose()
+}
+
+impl Fields {
+    /// The plan: a limit for each quota, all with the same algorithm and settings.
+    pub fn plan(&self) -> Result<Plan, ConfigError> {
+        let sizes = [
+            ("burst", self.burst),
+            ("starting_level", self.starting_level),
+            ("capacity", self.capacity),
+        ];
+        if let (PlanText::Quotas(quotas), Some((field, _))) =
+            (&self.quota, sizes.into_iter().find(|(_, size)| size.is_some()))
+            && quotas.len() > 1
+        {
+            return Err(ConfigError::new(
+                field,
+                self.quota.to_string(),
+                "one quota for it to apply to",
+            ));
+        }
+        self.quota.plan(|quota| limit(quota, self))
+    }
+
+    /// The plan of fields that may describe nothing else.
+    pub(super) fn only_plan(&self) -> Result<Plan, ConfigError> {
+        let of_store = [
+            &self.on_outage,
+            &self.prefix,
+            &self.deadline,
+            &self.lease,
+            &self.root_certificates,
+            &self.client_certificate,
+            &self.client_key,
+        ];
+        if self.store.is_some() || self.shadow || of_store.iter().any(|field| field.is_some()) {
+            return Err(ConfigError::new(
+                "plan",
+                self.quota.to_string(),
+                "no store and no shadow mode, which are a `Policy`'s",
+            ));
+        }
+        self.plan()
+    }
 }

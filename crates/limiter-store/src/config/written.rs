@@ -14,7 +14,7 @@ use crate::Plan;
 use crate::plan::PlanText;
 
 /// [`Fields`], with their names in any case and their values as text or as what they are.
-pub(super) struct Written(pub(super) Fields);
+struct Written(Fields);
 
 impl<'de> Deserialize<'de> for Written {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -137,4 +137,14 @@ fn convert(quota: &str, values: &Values) -> Result<Fields, ConfigError> {
         client_key: text("client_key"),
         shadow: switch("shadow")?.unwrap_or(false),
     })
+}
+
+impl Fields {
+    /// Reads fields whose names are in any case, and whose values may all be text.
+    pub fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Not every format says which field a bad value was in.
+        let Written(fields) =
+            serde_path_to_error::deserialize(deserializer).map_err(D::Error::custom)?;
+        Ok(fields)
+    }
 }

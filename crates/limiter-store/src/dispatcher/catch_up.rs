@@ -13,8 +13,8 @@ use super::Dispatcher;
 use crate::background::spawn;
 use crate::backlog::{Missed, OpenReceipt};
 use crate::namespace::StoredKey;
-use crate::seats::SEAT_LEASE;
-use crate::settings::Rule;
+use crate::seats::SEAT_LIFETIME;
+use crate::settings::LimitSpec;
 use crate::step::{Action, Demand, Goal, Job, Mark, Start, Step, Verdict, Verdicts};
 
 const KEYS_AT_ONCE: usize = 1_024;
@@ -43,10 +43,10 @@ impl Dispatcher {
 
     /// Once this succeeds, any job on `key` comes after all that the store had missed of it.
     pub(super) async fn catch_up(self: &Arc<Self>, key: &StoredKey) -> Result<(), Outage> {
-        let look = |rule| step(key, rule, Action::Decide(Demand::new(Goal::Peek, 0)));
+        let look = |spec| step(key, spec, Action::Decide(Demand::new(Goal::Peek, 0)));
         loop {
             let start = |missed: &mut Missed| {
-                (missed.deliveries, missed.rules().into_iter().map(look).collect())
+                (missed.deliveries, missed.specs().into_iter().map(look).collect())
             };
             let Some((deliveries, looks)): Option<(_, Job)> = self.backlog.take(key, start) else {
                 return Ok(());
@@ -58,16 +58,16 @@ impl Dispatcher {
                 verdicts => verdicts?,
             };
             let due = self.backlog.take(key, |missed| {
-                let was_seen = |rule: &Arc<Rule>| looks.iter().any(|look| look.rule.is(rule));
+                let was_seen = |spec: &Arc<LimitSpec>| looks.iter().any(|look| look.spec.is(spec));
                 let is_current =
-                    missed.deliveries == deliveries && missed.rules().iter().all(was_seen);
+                    missed.deliveries == deliveries && missed.specs().iter().all(was_seen);
                 is_current.then(|| missed.take_due()).flatten()
             });
             if let Some(mut due) = due.flatten() {
                 let (changes, used) =
                     (std::mem::take(&mut due.changes), looks.iter().zip(&verdicts));
                 let used: Vec<_> = used
-                    .map(|(look, verdict)| (&look.rule, used_after(&changes, look, verdict)))
+                    .map(|(look, verdict)| (&look.spec, used_after(&changes, look, verdict)))
                     .collect();
                 self.deliver_changes(key, changes);
                 self.deliver_charges(key, due, &used);
@@ -87,7 +87,7 @@ impl Dispatcher {
                     *time = *time - age;
                     *time > Nanos::ZERO
                 }
-                Action::Renew(_) => age < SEAT_LEASE,
+                Action::Renew(_) => age < SEAT_LIFETIME,
                 _ => true,
             }
         });
@@ -111,24 +111,24 @@ impl Dispatcher {
         self: &Arc<Self>,
         key: &StoredKey,
         mut due: Missed,
-        used: &[(&Arc<Rule>, u64)],
+        used: &[(&Arc<LimitSpec>, u64)],
     ) {
         let mut job = Job::new();
-        for &(rule, there) in used {
-            let here = key.namespace.table().edit(&key.bytes, |record, now| record.used(rule, now));
+        for &(spec, there) in used {
+            let here = key.namespace.table().edit(&key.bytes, |record, now| record.used(spec, now));
             // What no longer counts here is not owed, and an open receipt is charged by itself.
             let mut here = here.unwrap_or(0);
-            for receipt in due.receipts.extract_if(.., |it| it.rule.is(rule)).collect::<Vec<_>>() {
+            for receipt in due.receipts.extract_if(.., |it| it.spec.is(spec)).collect::<Vec<_>>() {
                 match receipt.is_in_doubt {
-                    true => due.owe(rule, 0, receipt.estimate),
+                    true => due.owe(spec, 0, receipt.estimate),
                     false => here = here.saturating_sub(receipt.estimate),
                 }
                 self.hand_over(key, receipt);
             }
-            if let Some(debt) = due.debts.iter().find(|debt| debt.rule.is(rule)) {
+            if let Some(debt) = due.debts.iter().find(|debt| debt.spec.is(spec)) {
                 let unsent = debt.unsent.min(here);
                 let cost = unsent + debt.in_doubt.min((here - unsent).saturating_sub(there));
-                job.extend((cost > 0).then(|| step(key, Arc::clone(rule), Action::charge(cost))));
+                job.extend((cost > 0).then(|| step(key, Arc::clone(spec), Action::charge(cost))));
             }
         }
         if !job.is_empty() {
@@ -139,7 +139,7 @@ impl Dispatcher {
     /// Makes an open receipt one of the store's, and settles it there when its holder does.
     fn hand_over(self: &Arc<Self>, key: &StoredKey, receipt: OpenReceipt) {
         let demand = Demand::new(Goal::Reserve, receipt.estimate);
-        let reserve = step(key, Arc::clone(&receipt.rule), Action::Decide(demand));
+        let reserve = step(key, Arc::clone(&receipt.spec), Action::Decide(demand));
         let reply =
             (!receipt.is_in_doubt).then(|| self.backend.apply(std::slice::from_ref(&reserve)));
         let this = Arc::clone(self);
@@ -166,14 +166,14 @@ impl Dispatcher {
 
 /// What the store will have in use of the limit that it was asked about, once it has had `changes`.
 fn used_after(changes: &[(Step, Nanos)], look: &Step, verdict: &Verdict) -> u64 {
-    let settings = &look.rule.settings;
+    let settings = &look.spec.settings;
     let is_reset = |(it, _): &(Step, _)| {
-        it.action == Action::Reset && it.rule.settings.kind() == settings.kind()
+        it.action == Action::Reset && it.spec.settings.kind() == settings.kind()
     };
     let used = settings.max_cost() - verdict.decision.map_or(0, |allowed| allowed.remaining());
     if changes.iter().any(is_reset) { 0 } else { used }
 }
 
-fn step(key: &StoredKey, rule: Arc<Rule>, action: Action) -> Step {
-    Step { key: key.clone(), rule, start: Start::default(), action }
+fn step(key: &StoredKey, spec: Arc<LimitSpec>, action: Action) -> Step {
+    Step { key: key.clone(), spec, start: Start::default(), action }
 }

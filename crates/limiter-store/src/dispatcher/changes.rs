@@ -64,7 +64,7 @@ impl Dispatcher {
         let can_repeat = |step: &Step| match step.action {
             _ if outage == Outage::BadValue => false,
             Action::Settle { .. } => {
-                !may_be_applied || step.rule.settings.knows_receipts_by_number()
+                !may_be_applied || step.spec.settings.knows_receipts_by_number()
             }
             _ => true,
         };
@@ -78,7 +78,7 @@ impl Dispatcher {
                         && outage != Outage::BadValue
                         && key.namespace.is_followed() =>
                 {
-                    self.keep(key, |missed| missed.owe(&step.rule, 0, actual - mark.cost));
+                    self.keep(key, |missed| missed.owe(&step.spec, 0, actual - mark.cost));
                 }
                 _ => self.outstanding.note_loss(outage),
             }

@@ -23,7 +23,7 @@ impl Dispatcher {
         let outage = failure.outage;
         let allow = |step: &Step| {
             let cost = if let Action::Decide(demand) = step.action { demand.cost } else { 0 };
-            Ok(Allowed::new(step.rule.settings.max_cost().saturating_sub(cost), Nanos::ZERO)).into()
+            Ok(Allowed::new(step.spec.settings.max_cost().saturating_sub(cost), Nanos::ZERO)).into()
         };
         let deny = |_| Err(Denied::new(Reason::Unavailable, Nanos::NEVER)).into();
         // The store is well, and a flood must not be a way round its limits.
@@ -44,7 +44,7 @@ impl Dispatcher {
             match verdict.mark {
                 _ if outage == Outage::BadValue => {}
                 // A seat can be renewed and freed by its number, whether or not the store has it.
-                Some(_) if step.rule.settings.kind() == AlgorithmKind::Seats => {
+                Some(_) if step.spec.settings.kind() == AlgorithmKind::Seats => {
                     let renewal = Action::Renew(*degraded.mark.insert(demand.own_mark()));
                     self.keep_step(Step { action: renewal, ..step.clone() });
                 }
@@ -55,7 +55,7 @@ impl Dispatcher {
                 }
                 None if was_charged => {
                     let in_doubt = if failure.may_be_applied { demand.cost } else { 0 };
-                    self.keep(&step.key, |it| it.owe(&step.rule, demand.cost - in_doubt, in_doubt));
+                    self.keep(&step.key, |it| it.owe(&step.spec, demand.cost - in_doubt, in_doubt));
                 }
                 None => _ = self.take_back(step, demand, failure),
             }
@@ -79,7 +79,7 @@ impl Dispatcher {
         let Action::Decide(demand) = step.action else { return };
         let is_in_doubt = failure.may_be_applied && !self.take_back(step, demand, failure);
         let receipt = OpenReceipt {
-            rule: Arc::clone(&step.rule),
+            spec: Arc::clone(&step.spec),
             estimate: demand.cost,
             is_in_doubt,
             actual,
@@ -92,7 +92,7 @@ impl Dispatcher {
         let may_be_there = failure.may_be_applied && demand.goal == Goal::Reserve;
         let cancel = Action::Settle { mark: demand.own_mark(), actual: 0 };
         may_be_there
-            && step.rule.settings.knows_receipts_by_number()
+            && step.spec.settings.knows_receipts_by_number()
             && self.keep_step(Step { action: cancel, ..step.clone() })
     }
 

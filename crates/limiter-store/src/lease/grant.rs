@@ -9,7 +9,7 @@ use crate::Plan;
 use crate::blocking::in_background;
 use crate::dispatcher::Dispatcher;
 use crate::namespace::StoredKey;
-use crate::settings::{AlgorithmKind, Rule};
+use crate::settings::{AlgorithmKind, LimitSpec};
 use crate::step::{Action, Job, Mark, Start, Step};
 
 pub(crate) struct Grant {
@@ -21,7 +21,7 @@ pub(crate) struct Grant {
     pub(super) ends_at: Nanos,
     /// In the order of the plan.
     pub(super) limits: Vec<LimitView>,
-    pub(super) reserved: Vec<Reserved>,
+    pub(super) reserved: Vec<LimitReservation>,
     pub(super) alarms: OnceLock<[Option<Alarm>; 2]>,
 }
 
@@ -34,8 +34,8 @@ pub(super) struct LimitView {
 }
 
 /// One limit's reservation.
-pub(super) struct Reserved {
-    pub(super) rule: Arc<Rule>,
+pub(super) struct LimitReservation {
+    pub(super) spec: Arc<LimitSpec>,
     pub(super) mark: Mark,
     /// In this process's copy of the key.
     pub(super) local: Option<Mark>,
@@ -71,18 +71,18 @@ impl Ended {
         }
     }
 
-    fn job(&self, key: &StoredKey, mark_of: impl Fn(&Reserved) -> Option<Mark>) -> Job {
+    fn job(&self, key: &StoredKey, mark_of: impl Fn(&LimitReservation) -> Option<Mark>) -> Job {
         let mut job = Job::new();
-        for (rule, mark) in
-            self.grant.reserved.iter().filter_map(|it| Some((&it.rule, mark_of(it)?)))
+        for (spec, mark) in
+            self.grant.reserved.iter().filter_map(|it| Some((&it.spec, mark_of(it)?)))
         {
             let step = |action| Step {
                 key: key.clone(),
-                rule: Arc::clone(rule),
+                spec: Arc::clone(spec),
                 start: Start::default(),
                 action,
             };
-            if rule.settings.kind() == AlgorithmKind::TokenBucket {
+            if spec.settings.kind() == AlgorithmKind::TokenBucket {
                 // Without its margin, what was spent has to count from now.
                 job.extend((self.spent > 0).then(|| step(Action::charge(self.spent))));
                 job.push(step(Action::Settle { mark, actual: 0 }));

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use limiter_core::{Nanos, Reason};
 
-use super::grant::{Grant, LimitView, Reserved};
+use super::grant::{Grant, LimitReservation, LimitView};
 use super::terms::Terms;
 use crate::Plan;
 use crate::backend::Unanswered;
 use crate::dispatcher::Answered;
 use crate::namespace::StoredKey;
-use crate::settings::Rule;
+use crate::settings::LimitSpec;
 use crate::step::{Action, Demand, Goal, Job, Start, Step};
 
 /// A stock is granted only if each limit has room for so many of it, and for so many margins. So it
@@ -36,26 +36,26 @@ pub(super) enum Refused {
 
 impl Order {
     /// A check of each limit's room, and then a reservation of each.
-    pub(super) fn job(&self, key: &StoredKey, start: impl Fn(&Rule) -> Start) -> Job {
-        let step = |rule: &Arc<Rule>, demand| Step {
+    pub(super) fn job(&self, key: &StoredKey, start: impl Fn(&LimitSpec) -> Start) -> Job {
+        let step = |spec: &Arc<LimitSpec>, demand| Step {
             key: key.clone(),
-            rule: Arc::clone(rule),
-            start: start(rule),
+            spec: Arc::clone(spec),
+            start: start(spec),
             action: Action::Decide(demand),
         };
-        let rules = self.plan.rules().iter();
+        let specs = self.plan.specs().iter();
         let checks =
-            rules.clone().map(|rule| step(rule, Demand::new(Goal::Check, self.room(rule))));
-        let charges = rules.filter(|rule| rule.is_charged).map(|rule| {
+            specs.clone().map(|spec| step(spec, Demand::new(Goal::Check, self.room(spec))));
+        let charges = specs.filter(|spec| spec.is_charged).map(|spec| {
             let demand =
-                Demand::new(Goal::Reserve, self.permits + self.terms.margin(&rule.settings));
-            step(rule, Demand { is_guarded: true, lasts: self.terms.time, ..demand })
+                Demand::new(Goal::Reserve, self.permits + self.terms.margin(&spec.settings));
+            step(spec, Demand { is_guarded: true, lasts: self.terms.time, ..demand })
         });
         checks.chain(charges).collect()
     }
 
-    fn room(&self, rule: &Rule) -> u64 {
-        ROOM_IN_STOCKS * self.permits + ROOM_IN_MARGINS * self.terms.margin(&rule.settings)
+    fn room(&self, spec: &LimitSpec) -> u64 {
+        ROOM_IN_STOCKS * self.permits + ROOM_IN_MARGINS * self.terms.margin(&spec.settings)
     }
 
     /// Times count from `sent_at`, which is before the store's own reading.
@@ -65,23 +65,23 @@ impl Order {
         sent_at: Nanos,
     ) -> Result<Arc<Grant>, Refused> {
         let Answered { verdicts, local_receipts } = reply.map_err(|_| Refused::ForNow)?;
-        let (rules, mut lasts) = (self.plan.rules(), self.terms.time);
+        let (specs, mut lasts) = (self.plan.specs(), self.terms.time);
         if verdicts.iter().any(|it| it.decision.is_err_and(|it| it.reason() == Reason::Blocked)) {
             return Err(Refused::Blocked);
         }
-        let mut limits = Vec::with_capacity(rules.len());
-        let mut reserved = Vec::with_capacity(rules.len());
-        let mut charges = rules.len()..;
-        for (rule, check) in rules.iter().zip(&verdicts) {
+        let mut limits = Vec::with_capacity(specs.len());
+        let mut reserved = Vec::with_capacity(specs.len());
+        let mut charges = specs.len()..;
+        for (spec, check) in specs.iter().zip(&verdicts) {
             let mut allowed = check.decision.map_err(|_| Refused::ForNow)?;
-            let beyond_stock = allowed.remaining() + self.room(rule) - self.permits;
-            if let Some(step) = charges.by_ref().take(rule.is_charged.into()).next() {
+            let beyond_stock = allowed.remaining() + self.room(spec) - self.permits;
+            if let Some(step) = charges.by_ref().take(spec.is_charged.into()).next() {
                 let local = local_receipts.iter().find(|it| it.step == step).map(|it| it.mark);
                 let mark = verdicts[step].mark.ok_or(Refused::ForNow)?;
-                reserved.push(Reserved { rule: Arc::clone(rule), mark, local });
+                reserved.push(LimitReservation { spec: Arc::clone(spec), mark, local });
                 allowed = verdicts[step].decision.unwrap_or(allowed);
             }
-            lasts = lasts.min(self.terms.lasts(&rule.settings, allowed));
+            lasts = lasts.min(self.terms.lasts(&spec.settings, allowed));
             limits.push(LimitView {
                 beyond_stock,
                 resets_at: sent_at + allowed.reset_after().into(),

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use limiter_core::backend::TableState;
+use crate::key::KeyBytes;
+use limiter_core::backend::{StateTable, TableState};
 use limiter_core::{Allowed, Decision, Nanos};
 
 use super::grant::{Ended, Grant, LimitView};
@@ -17,6 +18,9 @@ const GROWTH: u64 = 4;
 
 /// A grant's own memory, with its alarms.
 const GRANT_BYTES: usize = 800;
+
+/// This process's stock of each key under one name.
+pub(crate) type Stocks = StateTable<KeyBytes, Stock>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Stock {

@@ -67,7 +67,7 @@ fn longest(settings: &Settings) -> Option<Nanos> {
         Settings::TokenBucket(_) => 32,
         // Stock that is not needed is back in good time for others to use it.
         Settings::FixedWindow(_) => 8,
-        Settings::SlidingWindow(window) => window.stored_settings().1.max(8),
+        Settings::SlidingWindow(window) => window.slot_count().max(8),
         // Permits count for longer by that share, and the rate falls by as much.
         Settings::SlidingLog(_) => 100,
         Settings::LeakyBucket(_) | Settings::BanRule(_) | Settings::Seats(_) => return None,

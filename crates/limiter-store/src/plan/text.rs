@@ -5,9 +5,6 @@ use std::str::FromStr;
 
 use limiter_core::{ConfigError, Quota};
 
-use super::Plan;
-use crate::settings::Settings;
-
 const LONGEST_TEXT: usize = 1_000;
 
 /// A plan's quotas, before any algorithm has been chosen for them.
@@ -16,22 +13,6 @@ pub(crate) enum PlanText {
     Quotas(Vec<Quota>),
     Unlimited,
     Zero,
-}
-
-impl PlanText {
-    pub(crate) fn plan(
-        &self,
-        limit: impl Fn(Quota) -> Result<Settings, ConfigError>,
-    ) -> Result<Plan, ConfigError> {
-        let plan = match self {
-            Self::Quotas(quotas) => {
-                Plan::of(quotas.iter().copied().map(limit).collect::<Result<_, _>>()?)
-            }
-            Self::Unlimited => Plan::unlimited(),
-            Self::Zero => Plan::zero(),
-        };
-        plan.check().map(|()| plan)
-    }
 }
 
 impl FromStr for PlanText {

@@ -7,12 +7,12 @@ use limiter_core::backend::WallClock;
 use limiter_core::{Algorithm, Outage};
 
 use super::{Record, Stored};
-use crate::settings::{Rule, Settings};
+use crate::settings::{LimitSpec, Settings};
 use crate::turns::Turns;
 
-pub(super) mod rule;
+pub(super) mod settings;
 
-use rule::StoredSettings;
+use settings::StoredSettings;
 
 impl Record {
     /// Its bytes, which end with their checksum.
@@ -23,7 +23,7 @@ impl Record {
         bytes
     }
 
-    /// Undoes [`to_bytes`](Self::to_bytes). `wall_clock` is as for [`Rule::as_stored`].
+    /// Undoes [`to_bytes`](Self::to_bytes). `wall_clock` is as for [`LimitSpec::as_stored`].
     ///
     /// # Errors
     ///
@@ -39,17 +39,17 @@ impl Record {
         let (mut limits, turns): (Vec<Stored>, Option<Box<Turns>>) =
             postcard::from_bytes(content).map_err(|_| Outage::BadValue)?;
         for stored in &mut limits {
-            if stored.state.kind() != stored.rule.settings.kind() {
+            if stored.state.kind() != stored.spec.settings.kind() {
                 return Err(Outage::BadValue);
             } else if wall_clock.is_some() {
-                stored.rule = Arc::new(stored.rule.as_stored(wall_clock));
+                stored.spec = Arc::new(stored.spec.as_stored(wall_clock));
             }
         }
         Ok(Self { limits: limits.into(), turns })
     }
 }
 
-impl Rule {
+impl LimitSpec {
     /// This rule as a record's bytes keep it, which is without what belongs to one process: a bucket's
     /// starting level, and how the wall clock stands. Steps on such a record must have it in this form.
     ///

@@ -9,14 +9,14 @@ use limiter_core::backend::{decide, retry_time};
 use limiter_core::{Algorithm, Decision, Nanos, Reason};
 
 use super::Record;
-use crate::settings::{AlgorithmKind, Rule};
+use crate::settings::{AlgorithmKind, LimitSpec};
 use crate::step::{Action, Demand, Goal, Mark, Start, Verdict};
 
 impl Record {
-    /// What is used of `rule`'s limit. All of it is, under a block.
-    pub(crate) fn used(&mut self, rule: &Arc<Rule>, now: Nanos) -> u64 {
-        let look = self.act(rule, Action::Decide(Demand::new(Goal::Peek, 0)), now);
-        rule.settings.max_cost()
+    /// What is used of `spec`'s limit. All of it is, under a block.
+    pub(crate) fn used(&mut self, spec: &Arc<LimitSpec>, now: Nanos) -> u64 {
+        let look = self.act(spec, Action::Decide(Demand::new(Goal::Peek, 0)), now);
+        spec.settings.max_cost()
             - look.and_then(|it| it.decision.ok()).map_or(0, |it| it.remaining())
     }
 
@@ -24,16 +24,16 @@ impl Record {
     /// only if `may_forget`. Returns this record's own mark for a reservation.
     pub(crate) fn follow(
         &mut self,
-        rule: &Arc<Rule>,
+        spec: &Arc<LimitSpec>,
         (demand, verdict, was_charged): (Demand, &Verdict, bool),
         now: Nanos,
         may_forget: bool,
     ) -> Option<Mark> {
         let block = verdict.time_blocked();
         if block > Nanos::ZERO {
-            self.act(rule, Action::Block(block), now);
-        } else if demand.goal > Goal::Check && demand.cost > 0 && rule.is_charged {
-            self.match_usage(rule, demand, verdict.decision, now, may_forget);
+            self.act(spec, Action::Block(block), now);
+        } else if demand.goal > Goal::Check && demand.cost > 0 && spec.is_charged {
+            self.match_usage(spec, demand, verdict.decision, now, may_forget);
         }
         if !was_charged {
             return None;
@@ -43,9 +43,9 @@ impl Record {
             lasts: demand.lasts,
             ..Demand::new(Goal::Take, demand.cost)
         };
-        let verdict = self.act(rule, Action::Decide(Demand { goal: demand.goal, ..own }), now)?;
+        let verdict = self.act(spec, Action::Decide(Demand { goal: demand.goal, ..own }), now)?;
         if verdict.decision.is_err() {
-            self.act(rule, Action::charge(demand.cost), now);
+            self.act(spec, Action::charge(demand.cost), now);
         }
         verdict.mark
     }
@@ -53,19 +53,19 @@ impl Record {
     /// Makes the usage what it was in the store, just before `demand`.
     fn match_usage(
         &mut self,
-        rule: &Arc<Rule>,
+        spec: &Arc<LimitSpec>,
         demand: Demand,
         decision: Decision,
         now: Nanos,
         may_forget: bool,
     ) {
-        let (kind, size) = (rule.settings.kind(), rule.settings.max_cost());
+        let (kind, size) = (spec.settings.kind(), spec.settings.max_cost());
         // Other processes' seats are held under one receipt, which is no reservation's.
         let others = |cost| Mark { cost, ..Mark::default() };
         if kind == AlgorithmKind::Seats {
-            self.act(rule, Action::Settle { mark: others(0), actual: 0 }, now);
+            self.act(spec, Action::Settle { mark: others(0), actual: 0 }, now);
         }
-        let here = self.used(rule, now);
+        let here = self.used(spec, now);
         let there = match decision {
             Ok(allowed) => size.saturating_sub(allowed.remaining().saturating_add(demand.cost)),
             // These say nothing of how much is used.
@@ -77,28 +77,28 @@ impl Record {
             Err(_) => size,
         };
         if kind == AlgorithmKind::Seats {
-            self.act(rule, Action::Renew(others(there.saturating_sub(here))), now);
+            self.act(spec, Action::Renew(others(there.saturating_sub(here))), now);
         } else if here == 0 && there > 0 || here > there + there / 8 && may_forget {
-            self.start_again(rule, there, (demand.cost, decision), now);
+            self.start_again(spec, there, (demand.cost, decision), now);
         } else if here < there {
-            self.act(rule, Action::charge(there - here), now);
+            self.act(spec, Action::charge(there - here), now);
         }
     }
 
     /// Replaces the limit with one that has `used` permits, and gives `decision` for `cost`.
     fn start_again(
         &mut self,
-        rule: &Arc<Rule>,
+        spec: &Arc<LimitSpec>,
         used: u64,
         (cost, decision): (u64, Decision),
         now: Nanos,
     ) {
         use AlgorithmKind::{FixedWindow, LeakyBucket, TokenBucket};
-        let (settings, kind) = (&rule.settings, rule.settings.kind());
-        if let (Some(index), ..) = self.find(rule) {
+        let (settings, kind) = (&spec.settings, spec.settings.kind());
+        if let (Some(index), ..) = self.find(spec) {
             self.limits.remove(index);
         }
-        let namesakes = self.limits.iter_mut().filter(|it| it.rule.settings.kind() == kind);
+        let namesakes = self.limits.iter_mut().filter(|it| it.spec.settings.kind() == kind);
         namesakes.for_each(|stored| stored.blocked_until = Nanos::ZERO);
         if used == 0 {
             return;
@@ -109,12 +109,12 @@ impl Record {
             let time = |it: Decision| it.map_or_else(retry_time, |ok| ok.reset_after().into());
             let mut state = settings.fresh();
             settings.charge(&mut state, now, used);
-            age = time(decide(settings, &state, (now, Nanos::ZERO), cost, false)) - time(decision);
+            age = time(decide(settings, &state, now, Nanos::ZERO, cost, false)) - time(decision);
         }
-        self.act(rule, Action::charge(used), now - age);
+        self.act(spec, Action::charge(used), now - age);
     }
 
-    fn act(&mut self, rule: &Arc<Rule>, action: Action, at: Nanos) -> Option<Verdict> {
-        self.step_at(rule, Start::default(), action, at, &mut false)
+    fn act(&mut self, spec: &Arc<LimitSpec>, action: Action, at: Nanos) -> Option<Verdict> {
+        self.step_at(spec, Start::default(), action, at, &mut false)
     }
 }

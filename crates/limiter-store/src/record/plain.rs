@@ -31,7 +31,7 @@ impl Record {
                 Ok(own) => allowed = allowed.and(own),
                 Err(own) => {
                     refusal = worst_refusal(
-                        refusal.into_iter().chain([own.with_limit(stored.rule.place.position)]),
+                        refusal.into_iter().chain([own.with_limit(stored.spec.place.position)]),
                     )
                 }
             }
@@ -43,7 +43,7 @@ impl Record {
             return Some(Err(denied));
         }
         for stored in &mut self.limits {
-            let settings = &stored.rule.settings;
+            let settings = &stored.spec.settings;
             settings.charge(&mut stored.state, now, take.cost);
             (stored.time, stored.forget_at) = (now, settings.forget_at(&stored.state));
         }
@@ -55,15 +55,15 @@ impl Stored {
     /// For one of a record's `count` limits.
     #[inline(always)]
     fn check_plainly(&self, take: PlainTake, count: usize, now: Nanos) -> Option<Decision> {
-        let rule = &*self.rule;
-        let is_plain = (rule.place.plan, rule.place.limits) == (take.plan, count)
-            && self.period.is_none() == matches!(rule.lane, Lane::Only)
+        let spec = &*self.spec;
+        let is_plain = (spec.place.plan, spec.place.limits) == (take.plan, count)
+            && self.period.is_none() == matches!(spec.lane, Lane::Only)
             && self.time.max(self.blocked_until) <= now
             && (now < self.forget_at || !take.has_start)
-            && (take.cost == 1 || take.cost <= rule.settings.max_cost());
+            && (take.cost == 1 || take.cost <= spec.settings.max_cost());
         is_plain.then(
             #[inline(always)]
-            || rule.settings.check(&self.state, now, take.cost),
+            || spec.settings.check(&self.state, now, take.cost),
         )
     }
 }

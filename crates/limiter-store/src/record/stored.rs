@@ -3,7 +3,7 @@ use std::sync::Arc;
 use limiter_core::backend::{decide, rescale};
 use limiter_core::{Algorithm, Charge, Nanos};
 
-use crate::settings::{AlgorithmKind, Rule, State};
+use crate::settings::{AlgorithmKind, LimitSpec, State};
 use crate::step::{Action, Demand, Goal, Mark, Start, Verdict};
 
 /// One limit of a record.
@@ -13,8 +13,8 @@ pub(super) struct Stored {
     /// `None` while it is stored alone. See [`Lane`](crate::settings::Lane).
     pub(super) period: Option<Nanos>,
     /// That of the last writer.
-    #[cfg_attr(feature = "bytes", serde(with = "super::bytes::rule"))]
-    pub(super) rule: Arc<Rule>,
+    #[cfg_attr(feature = "bytes", serde(with = "super::bytes::settings"))]
+    pub(super) spec: Arc<LimitSpec>,
     /// Under a block, it is as of the block's end.
     pub(super) state: State,
     /// Of the last write. The limit's time never goes back from it.
@@ -27,15 +27,15 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub(super) fn unused(rule: &Arc<Rule>, start: Start) -> Self {
-        let mut state = rule.settings.fresh();
+    pub(super) fn unused(spec: &Arc<LimitSpec>, start: Start) -> Self {
+        let mut state = spec.settings.fresh();
         if start.used > 0 {
-            rule.settings.charge(&mut state, start.at, start.used.min(rule.settings.max_cost()));
+            spec.settings.charge(&mut state, start.at, start.used.min(spec.settings.max_cost()));
         }
         let (time, blocked_until, forget_at) = (start.at, Nanos::ZERO, Nanos::ZERO);
         Self {
             period: None,
-            rule: Arc::clone(rule),
+            spec: Arc::clone(spec),
             state,
             time,
             blocked_until,
@@ -48,29 +48,29 @@ impl Stored {
     /// An aligned window closes by the wall clock, which may have gone back since the last write.
     #[inline]
     pub(super) fn expires_at(&self) -> Nanos {
-        match self.rule.settings.kind() {
+        match self.spec.settings.kind() {
             AlgorithmKind::FixedWindow => {
-                self.forget_at.max(self.rule.settings.forget_at(&self.state))
+                self.forget_at.max(self.spec.settings.forget_at(&self.state))
             }
             _ => self.forget_at,
         }
     }
 
     #[inline]
-    pub(super) fn is_under(&self, rule: &Arc<Rule>) -> bool {
-        Arc::ptr_eq(&self.rule, rule) || self.rule.settings == rule.settings
+    pub(super) fn is_under(&self, spec: &Arc<LimitSpec>) -> bool {
+        Arc::ptr_eq(&self.spec, spec) || self.spec.settings == spec.settings
     }
 
     /// Whether the settings were others.
     #[inline]
-    pub(super) fn move_to(&mut self, rule: &Arc<Rule>, at: Nanos) -> bool {
-        if self.is_under(rule) {
+    pub(super) fn move_to(&mut self, spec: &Arc<LimitSpec>, at: Nanos) -> bool {
+        if self.is_under(spec) {
             return false;
         }
-        if !rescale(&rule.settings, &self.rule.settings, &mut self.state, at) {
+        if !rescale(&spec.settings, &self.spec.settings, &mut self.state, at) {
             self.epoch = 0;
         }
-        self.rule = Arc::clone(rule);
+        self.spec = Arc::clone(spec);
         true
     }
 
@@ -82,11 +82,11 @@ impl Stored {
         (now, blocked_until): (Nanos, Nanos),
         is_vetoed: &mut bool,
     ) -> (Option<Verdict>, bool) {
-        let (settings, at) = (&self.rule.settings, now.max(blocked_until));
+        let (settings, at) = (&self.spec.settings, now.max(blocked_until));
         match action {
             Action::Decide(demand) => {
                 let decision =
-                    decide(settings, &self.state, (now, at - now), demand.cost, demand.is_paced);
+                    decide(settings, &self.state, now, at - now, demand.cost, demand.is_paced);
                 *is_vetoed |= decision.is_err() && matches!(demand.goal, Goal::Check | Goal::Guard);
                 let passed = decision
                     .ok()
@@ -143,13 +143,13 @@ impl Stored {
             self.epoch = fastrand::u64(1..);
         }
         self.last_receipt += 1;
-        let tag = if self.rule.settings.knows_receipts_by_number() {
+        let tag = if self.spec.settings.knows_receipts_by_number() {
             demand.receipt
         } else {
             self.last_receipt
         };
         let mark = Mark { at, cost, reset_after, epoch: self.epoch, tag };
-        self.rule.settings.open_receipt(&mut self.state, &charge_of(mark));
+        self.spec.settings.open_receipt(&mut self.state, &charge_of(mark));
         mark
     }
 }

@@ -11,7 +11,10 @@ use crate::calendar::{Calendar, DAY};
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(
     feature = "serde",
-    serde(from = "(Nanos, super::StoredEdges)", into = "(Nanos, super::StoredEdges)")
+    serde(
+        from = "(Nanos, super::stored::StoredEdges)",
+        into = "(Nanos, super::stored::StoredEdges)"
+    )
 )]
 pub(super) struct Edges {
     pub(super) period: Nanos,

@@ -3,12 +3,6 @@ use limiter_core::Nanos;
 use super::{SlidingLog, SlidingLogState};
 
 impl SlidingLog {
-    /// For stores: the margin.
-    #[doc(hidden)]
-    pub fn stored_settings(&self) -> Nanos {
-        self.span - self.quota.period_nanos()
-    }
-
     /// For stores: a charge that counts as if it were made at `at`, which may be after `now`.
     #[doc(hidden)]
     #[inline]

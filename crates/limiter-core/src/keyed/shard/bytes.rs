@@ -54,7 +54,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
             key_bytes(&self.own) + self.own.iter().map(|(_, it)| it.heap_bytes()).sum::<usize>();
         if needs_drop::<A::State>() {
             self.heap_bytes +=
-                self.plain.iter().map(|(_, it)| self.rule.heap_bytes(it)).sum::<usize>();
+                self.plain.iter().map(|(_, it)| self.algorithm.heap_bytes(it)).sum::<usize>();
         }
     }
 }

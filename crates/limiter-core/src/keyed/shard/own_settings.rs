@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::cell::Usage;
+use crate::cell::LimitState;
 use crate::{Algorithm, Nanos};
 
 /// A sweep tells apart this many plans. Keys under further ones each keep their own copy.
@@ -15,7 +15,7 @@ pub(super) struct OwnSettings<A> {
 
 /// What the keys that one sweep packed under one plan have in common.
 struct Shared<A> {
-    rule: A,
+    algorithm: A,
     base: Nanos,
 }
 
@@ -30,14 +30,14 @@ impl<A: Algorithm> Packer<A> {
     /// `None` if the state does not fit a word, or a reset would not leave it fresh.
     pub(super) fn pack(
         &mut self,
-        Usage { rule, state, unused, .. }: &Usage<A>,
+        LimitState { algorithm, state, unused, .. }: &LimitState<A>,
         now: Nanos,
     ) -> Option<OwnSettings<A>> {
-        let known = self.0.iter().find(|it| it.rule == *rule);
+        let known = self.0.iter().find(|it| it.algorithm == *algorithm);
         let base = known.map_or(now, |it| it.base);
-        let word = rule.pack(state, base).filter(|_| rule.forget_at(unused) <= now)?;
+        let word = algorithm.pack(state, base).filter(|_| algorithm.forget_at(unused) <= now)?;
         let shared = known.cloned().unwrap_or_else(|| {
-            let new = Arc::new(Shared { rule: rule.clone(), base });
+            let new = Arc::new(Shared { algorithm: algorithm.clone(), base });
             self.0.extend((self.0.len() < MOST_SHARED).then(|| Arc::clone(&new)));
             new
         });
@@ -47,16 +47,21 @@ impl<A: Algorithm> Packer<A> {
 
 impl<A: Algorithm> OwnSettings<A> {
     fn state(&self) -> A::State {
-        self.shared.rule.unpack(self.word, self.shared.base)
+        self.shared.algorithm.unpack(self.word, self.shared.base)
     }
 
     pub(super) fn forget_at(&self) -> Nanos {
-        self.shared.rule.forget_at(&self.state())
+        self.shared.algorithm.forget_at(&self.state())
     }
 
-    pub(super) fn usage(&self) -> Usage<A> {
-        let rule = self.shared.rule.clone();
-        Usage { state: self.state(), unused: rule.fresh(), rule, has_own_rule: true }
+    pub(super) fn limit(&self) -> LimitState<A> {
+        let algorithm = self.shared.algorithm.clone();
+        LimitState {
+            state: self.state(),
+            unused: algorithm.fresh(),
+            algorithm,
+            has_own_settings: true,
+        }
     }
 
     /// Its share of the settings, with their reference counts and what an allocator adds.

@@ -14,18 +14,20 @@ const EVICTION_SAMPLE: usize = 8;
 impl<K: Key, A: Algorithm> Shard<K, A> {
     /// Forgets the key closest to expiry among a few.
     pub(in crate::keyed) fn evict(&mut self, random: usize) -> bool {
-        let (rule, now, base) = (&self.rule, self.now, self.base);
-        let packed = |&word: &u64| Some(rule.forget_at(&rule.unpack(word, base)));
+        let (algorithm, now, base) = (&self.algorithm, self.now, self.base);
+        let packed = |&word: &u64| Some(algorithm.forget_at(&algorithm.unpack(word, base)));
         let evicted = (evict(&mut self.packed, random, packed).map(|(key, _)| (key, 0)))
             .or_else(|| {
-                let (key, state) = evict(&mut self.plain, random, |it| Some(rule.forget_at(it)))?;
-                Some((key, rule.heap_bytes(&state)))
+                let (key, state) =
+                    evict(&mut self.plain, random, |it| Some(algorithm.forget_at(it)))?;
+                Some((key, algorithm.heap_bytes(&state)))
             })
             .or_else(|| Some((evict(&mut self.own, random, |it| Some(it.forget_at()))?.0, 0)))
             .or_else(|| {
                 let (key, _) = evict(&mut self.cells, random, |cell| {
                     let has_handle = Arc::strong_count(cell) > 1;
-                    (!has_handle).then(|| cell.with_key_slot(now, |slot| slot.forget_at()))
+                    (!has_handle)
+                        .then(|| cell.with_key_contents(now, |contents| contents.forget_at()))
                 })?;
                 Some((key, 0))
             });

@@ -7,13 +7,10 @@ use ahash::RandomState;
 use hashbrown::HashTable;
 
 use super::own_settings::{OwnSettings, Packer};
-use super::{Entry, Shard, insert};
+use super::{Discarded, Entry, Shard, insert};
 use crate::cell::Cell;
 use crate::step::rescale;
 use crate::{Algorithm, Key, Nanos};
-
-/// Tables of expired keys, to be dropped once the shard is unlocked.
-pub(in crate::keyed) type Discarded = Vec<Box<dyn Send>>;
 
 /// What becomes of a key whose cell has no handle.
 enum Successor<A: Algorithm> {
@@ -26,13 +23,13 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     /// Drops what has expired, gives memory back, and returns the earliest expiry that is left.
     pub(in crate::keyed) fn sweep(&mut self, discarded: &mut Discarded) -> Nanos {
         let earliest = self.sweep_cells();
-        let (now, base, rule, hasher) = (self.now, self.base, &self.rule, &self.hasher);
+        let (now, base, algorithm, hasher) = (self.now, self.base, &self.algorithm, &self.hasher);
         let mut sweeper = Sweeper { now, earliest, hasher, discarded };
-        sweeper.sweep(&mut self.packed, |word| rule.forget_at(&rule.unpack(*word, base)));
-        sweeper.sweep(&mut self.plain, |state| rule.forget_at(state));
+        sweeper.sweep(&mut self.packed, |word| algorithm.forget_at(&algorithm.unpack(*word, base)));
+        sweeper.sweep(&mut self.plain, |state| algorithm.forget_at(state));
         sweeper.sweep(&mut self.own, OwnSettings::forget_at);
         let earliest = sweeper.earliest;
-        if self.plain.iter().any(|(_, state)| rule.pack(state, now).is_some()) {
+        if self.plain.iter().any(|(_, state)| algorithm.pack(state, now).is_some()) {
             self.unpack_all();
             self.pack_all();
         }
@@ -43,25 +40,26 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     /// Drops idle cells, and puts the keys that need no more than a state and settings back among those.
     fn sweep_cells(&mut self) -> Nanos {
         let (mut earliest, mut packer, mut successors) = (Nanos::NEVER, Packer::new(), Vec::new());
-        let Self { now, rule, cells, .. } = self;
+        let Self { now, algorithm, cells, .. } = self;
         let leaving = cells.extract_if(|(_, cell)| {
             // Handles are only made under this shard's lock, so a cell with none stays so.
             if Arc::strong_count(cell) > 1 {
                 earliest = Nanos::ZERO;
                 return false;
             }
-            let successor = cell.with_key_slot(*now, |slot| {
-                *now = slot.line.now();
-                let successor = match &slot.meter {
-                    _ if slot.forget_at() <= *now => Some(Successor::Expired),
-                    _ if !slot.line.is_quiet() => None,
-                    usage if usage.has_own_rule => {
-                        packer.pack(usage, *now).map(Successor::OwnSettings)
+            let successor = cell.with_key_contents(*now, |contents| {
+                *now = contents.line.now();
+                let successor = match &contents.limit {
+                    _ if contents.forget_at() <= *now => Some(Successor::Expired),
+                    _ if !contents.line.is_quiet() => None,
+                    limit if limit.has_own_settings => {
+                        packer.pack(limit, *now).map(Successor::OwnSettings)
                     }
-                    usage => (usage.rule == *rule).then(|| Successor::State(usage.state.clone())),
+                    limit => (limit.algorithm == *algorithm)
+                        .then(|| Successor::State(limit.state.clone())),
                 };
                 earliest =
-                    if successor.is_none() { earliest.min(slot.forget_at()) } else { earliest };
+                    if successor.is_none() { earliest.min(contents.forget_at()) } else { earliest };
                 successor
             });
             successor.map(|successor| successors.push(successor)).is_some()
@@ -80,12 +78,12 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         earliest
     }
 
-    /// Moves every state to `rule`, and returns the cells, which have locks of their own.
-    pub(in crate::keyed) fn reconfigure(&mut self, rule: &A) -> Vec<Arc<Cell<A>>> {
+    /// Moves every state to `algorithm`, and returns the cells, which have locks of their own.
+    pub(in crate::keyed) fn reconfigure(&mut self, algorithm: &A) -> Vec<Arc<Cell<A>>> {
         self.unpack_all();
         let states = self.plain.iter_mut().map(|(_, state)| state).chain([&mut self.unused]);
-        states.for_each(|state| _ = rescale(rule, &self.rule, state, self.now));
-        self.rule = rule.clone();
+        states.for_each(|state| _ = rescale(algorithm, &self.algorithm, state, self.now));
+        self.algorithm = algorithm.clone();
         self.pack_all();
         self.shrink();
         self.cells().cloned().collect()
@@ -94,7 +92,12 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     fn unpack_all(&mut self) {
         for (key, word) in self.packed.drain() {
             let hash = self.hasher.hash_one(&key);
-            insert(&mut self.plain, &self.hasher, hash, (key, self.rule.unpack(word, self.base)));
+            insert(
+                &mut self.plain,
+                &self.hasher,
+                hash,
+                (key, self.algorithm.unpack(word, self.base)),
+            );
         }
     }
 

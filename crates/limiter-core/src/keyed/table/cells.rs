@@ -61,14 +61,14 @@ impl<K: Key, A: Algorithm> Editor<'_, K, A> {
             None => {
                 let bytes = Cell::<A>::BYTES + self.growth(Home::Cells);
                 self.table.context.budget.has_room(Purpose::KnownKey, bytes).then_some(())?;
-                let (key, usage) = match self.take(hash, key) {
+                let (key, limit) = match self.take(hash, key) {
                     Some(known) => known,
                     None => {
                         self.reserve(hash, key, Home::Cells, Cell::<A>::BYTES)?;
                         (key.to_key(), self.unused())
                     }
                 };
-                let cell = self.new_cell(usage);
+                let cell = self.new_cell(limit);
                 self.insert(hash, key, Entry::Cell(Arc::clone(&cell)));
                 cell
             }

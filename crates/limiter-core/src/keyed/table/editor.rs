@@ -3,8 +3,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Table;
+use super::shards::Guarded;
 use crate::budget::Purpose;
-use crate::cell::{Cell, Usage};
+use crate::cell::{Cell, LimitState};
 use crate::keyed::shard::{Discarded, Home, Shard};
 use crate::keyed::{crowding, probe};
 use crate::sync::MutexGuard;
@@ -16,21 +17,6 @@ pub(super) const SMALL_SHARD: usize = 64;
 /// The rest after a sweep, per key of the table, when room is needed. A key takes a few
 /// nanoseconds to visit, so a flood at the ceiling spends about a tenth of its time sweeping.
 const REST_PER_KEY: u64 = 50;
-
-/// What a shard's lock guards.
-#[repr(C)]
-pub(super) struct Guarded<K, A: Algorithm> {
-    pub(super) shard: Shard<K, A>,
-    /// This shard's part of the ceiling's count.
-    counted: usize,
-    pub(super) rests_until: Nanos,
-}
-
-impl<K, A: Algorithm> Guarded<K, A> {
-    pub(super) fn new(shard: Shard<K, A>) -> Self {
-        Self { shard, counted: 0, rests_until: Nanos::ZERO }
-    }
-}
 
 /// A locked shard that may gain or lose keys. The ceiling's count and the budget are put right when
 /// it is dropped, so a panic in a key's code cannot leak room.
@@ -74,8 +60,8 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
         }
     }
 
-    pub(super) fn new_cell(&self, usage: Usage<A>) -> Arc<Cell<A>> {
-        Arc::new(Cell::new(usage, Arc::clone(&self.table.context), self.now(), true))
+    pub(super) fn new_cell(&self, limit: LimitState<A>) -> Arc<Cell<A>> {
+        Arc::new(Cell::new(limit, Arc::clone(&self.table.context), self.now(), true))
     }
 
     /// Whether the table would take `key`, with `extra_bytes` for its state or cell.
@@ -182,5 +168,20 @@ impl<K: Key, A: Algorithm> Deref for Editor<'_, K, A> {
 impl<K: Key, A: Algorithm> DerefMut for Editor<'_, K, A> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.guard.shard
+    }
+}
+
+impl<K: Key, A: Algorithm> Table<K, A> {
+    pub(super) fn edit(&self, index: usize, now: Nanos) -> Editor<'_, K, A> {
+        let mut guard = self.shards.get(index).lock.lock();
+        guard.shard.advance(now);
+        Editor::new(self, index, guard)
+    }
+
+    /// Unlocks, then makes sure that the cleaner knows of the shard's next expiry.
+    pub(super) fn finish(&self, editor: Editor<'_, K, A>) {
+        let sweep_at = self.shards.sweep_at(editor.index);
+        drop(editor);
+        self.cleaner.call_at(sweep_at, &self.context.clock);
     }
 }

@@ -6,11 +6,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use ahash::RandomState;
 use once_cell::race::OnceBox;
 
-use super::editor::Guarded;
 use crate::budget::Budget;
 use crate::keyed::shard::Shard;
 use crate::sync::{AtomicU64, Mutex};
 use crate::{Algorithm, Key, Nanos};
+
+/// What a shard's lock guards.
+#[repr(C)]
+pub(super) struct Guarded<K, A: Algorithm> {
+    pub(super) shard: Shard<K, A>,
+    /// This shard's part of the ceiling's count.
+    pub(super) counted: usize,
+    pub(super) rests_until: Nanos,
+}
 
 #[repr(C, align(64))]
 pub(super) struct Locked<K, A: Algorithm> {
@@ -23,7 +31,7 @@ pub(super) struct Shards<K, A: Algorithm> {
     each: Box<[OnceBox<Locked<K, A>>]>,
     pub(super) hasher: RandomState,
     /// What every shard starts with. A change of settings makes them all, and then moves them.
-    first_rule: A,
+    first_algorithm: A,
     created: Nanos,
     budget: Arc<Budget>,
     making: Mutex<()>,
@@ -31,10 +39,16 @@ pub(super) struct Shards<K, A: Algorithm> {
 
 impl<K: Key, A: Algorithm> Shards<K, A> {
     /// `count` is a power of two. The budget is charged for them all, so that there is room for each.
-    pub(super) fn new(count: usize, first_rule: A, budget: Arc<Budget>, created: Nanos) -> Self {
+    pub(super) fn new(
+        count: usize,
+        first_algorithm: A,
+        budget: Arc<Budget>,
+        created: Nanos,
+    ) -> Self {
         budget.resize(0, count * size_of::<Locked<K, A>>());
         let (each, hasher) = ((0..count).map(|_| OnceBox::new()).collect(), RandomState::new());
-        let shards = Self { each, hasher, first_rule, created, budget, making: Mutex::new(()) };
+        let shards =
+            Self { each, hasher, first_algorithm, created, budget, making: Mutex::new(()) };
         // A model does not see the box's atomics.
         (0..count).filter(|_| cfg!(limiter_loom)).for_each(|index| _ = shards.get(index));
         shards
@@ -58,8 +72,9 @@ impl<K: Key, A: Algorithm> Shards<K, A> {
 
     #[cold]
     fn make(&self, index: usize) -> &Locked<K, A> {
-        let (rule, budget) = (self.first_rule.clone(), Arc::clone(&self.budget));
-        let shard = Guarded::new(Shard::new(rule, self.hasher.clone(), budget, self.created));
+        let (algorithm, budget) = (self.first_algorithm.clone(), Arc::clone(&self.budget));
+        let shard = Shard::new(algorithm, self.hasher.clone(), budget, self.created);
+        let shard = Guarded { shard, counted: 0, rests_until: Nanos::ZERO };
         let locked =
             Box::new(Locked { lock: Mutex::new(shard), sweep_at: AtomicU64::new(Nanos::NEVER.0) });
         let _making = self.making.lock();

@@ -18,19 +18,24 @@ impl<K: Key + Clone, A: Algorithm> Table<K, A> {
         let hash = self.shards.hasher.hash_one(key);
         let editor = self.edit(self.shards.index_of(hash), self.context.clock.now());
         self.with_room(editor, hash, |editor| {
-            let known = editor.edit_plain(hash, key, true, |rule, state, now| {
-                (edit(state, now), rule.forget_at(state))
+            let known = editor.edit_plain(hash, key, true, |algorithm, state, now| {
+                (edit(state, now), algorithm.forget_at(state))
             });
             let (result, forget_at) = match known {
                 Some(edited) => edited,
                 None => {
-                    let mut state = editor.rule().fresh();
+                    let mut state = editor.algorithm().fresh();
                     let result = edit(&mut state, editor.now());
-                    let forget_at = editor.rule().forget_at(&state);
+                    let forget_at = editor.algorithm().forget_at(&state);
                     if forget_at <= editor.now() {
                         return Some(result);
                     }
-                    editor.reserve(hash, key, Home::States, editor.rule().heap_bytes(&state))?;
+                    editor.reserve(
+                        hash,
+                        key,
+                        Home::States,
+                        editor.algorithm().heap_bytes(&state),
+                    )?;
                     editor.insert(hash, key.clone(), Entry::State(state));
                     (result, forget_at)
                 }

@@ -8,7 +8,8 @@ use crate::{Algorithm, Allowed, Decision, Denied, Nanos, Reason};
 pub fn decide<A: Algorithm>(
     algorithm: &A,
     state: &A::State,
-    (now, block): (Nanos, Nanos),
+    now: Nanos,
+    block: Nanos,
     cost: u64,
     is_paced: bool,
 ) -> Decision {

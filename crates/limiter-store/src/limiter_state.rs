@@ -9,18 +9,18 @@ use limiter_core::backend::{Context, HasWaiters};
 use limiter_core::{Algorithm, Decision, Nanos, Options};
 use parking_lot::Mutex;
 
-use crate::engine::Core;
+use crate::engine_state::EngineState;
 use crate::key::KeyBytes;
 use crate::most_refused::MostRefused;
 use crate::namespace::Namespace;
 use crate::plan_id::PlanId;
-use crate::settings::{AlgorithmKind, Rule, Settings};
+use crate::settings::{AlgorithmKind, LimitSpec, Settings};
 use crate::step::Start;
 use crate::{OnOutage, Plan};
 
 /// What the clones of one limiter share.
-pub(crate) struct Shared {
-    pub(crate) engine: Arc<Core>,
+pub(crate) struct LimiterState {
+    pub(crate) engine: Arc<EngineState>,
     pub(crate) namespace: Arc<Namespace>,
     pub(crate) context: Context,
     pub(crate) on_outage: OnOutage,
@@ -39,9 +39,9 @@ pub(crate) struct Shared {
     pub(crate) start: Option<(Start, Nanos)>,
 }
 
-impl Shared {
+impl LimiterState {
     pub(crate) fn new(
-        engine: Arc<Core>,
+        engine: Arc<EngineState>,
         namespace: Arc<Namespace>,
         plan: Plan,
         on_outage: OnOutage,
@@ -52,8 +52,8 @@ impl Shared {
         let plan = plan.on_clock(&context.clock);
         let shared = Arc::new(Self {
             start: plan
-                .only_rule()
-                .and_then(|rule| start_of(&rule.settings, engine.dispatcher.clock.now())),
+                .only_spec()
+                .and_then(|spec| start_of(&spec.settings, engine.dispatcher.clock.now())),
             plan_id: plan.id().0.into(),
             plan: ArcSwap::from_pointee(plan),
             changing_plan: Mutex::default(),
@@ -92,9 +92,9 @@ impl Shared {
     }
 
     #[inline]
-    pub(crate) fn start(&self, rule: &Rule) -> Start {
+    pub(crate) fn start(&self, spec: &LimitSpec) -> Start {
         let applies = |&(_, ends): &(_, Nanos)| {
-            rule.settings.kind() == AlgorithmKind::TokenBucket
+            spec.settings.kind() == AlgorithmKind::TokenBucket
                 && self.engine.dispatcher.clock.now() < ends
         };
         self.start.filter(applies).unwrap_or_default().0
@@ -112,13 +112,13 @@ impl Shared {
     }
 }
 
-impl Drop for Shared {
+impl Drop for LimiterState {
     fn drop(&mut self) {
         self.end_leases();
     }
 }
 
-impl HasWaiters for Shared {
+impl HasWaiters for LimiterState {
     fn wake_first_waiters(&self) {
         self.namespace.lines.wake_all();
     }

@@ -1,10 +1,7 @@
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::OnceLock;
-use std::{env, fmt};
 
-use crate::install;
-use crate::search::Wanted;
+use std::{env, fmt};
 
 /// A kind of server that the limiters support.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +16,7 @@ impl Flavour {
     /// Every flavour.
     pub const ALL: [Self; 3] = [Self::Redis7, Self::Redis8, Self::Valkey];
 
-    fn variable(self) -> &'static str {
+    pub(crate) fn variable(self) -> &'static str {
         match self {
             Self::Redis7 => "LIMITER_TEST_REDIS_7",
             Self::Redis8 => "LIMITER_TEST_REDIS_8",
@@ -47,44 +44,11 @@ pub struct Program {
 }
 
 impl Program {
-    /// The one that `LIMITER_TEST_REDIS` names, or else one on the `PATH`, or else one unpacked
-    /// under `target/` from Debian's or conda-forge's packages.
-    ///
-    /// # Panics
-    ///
-    /// If there is none, with a line that says what to install.
-    pub fn find() -> &'static Self {
-        static FOUND: OnceLock<Result<Program, String>> = OnceLock::new();
-        let found = FOUND.get_or_init(|| Self::search("LIMITER_TEST_REDIS", None));
-        found.as_ref().unwrap_or_else(|advice| panic!("{advice}"))
-    }
-
-    /// Like [`find`](Self::find) for one flavour, whose variable is `LIMITER_TEST_REDIS_7`,
-    /// `LIMITER_TEST_REDIS_8` or `LIMITER_TEST_VALKEY`. The error says what to install.
-    pub fn of(flavour: Flavour) -> Result<Self, String> {
-        Self::search(flavour.variable(), Some(flavour))
-    }
-
-    fn search(variable: &str, wanted: Option<Flavour>) -> Result<Self, String> {
-        let name = wanted.map_or("Redis 7 or later, or Valkey".into(), |wanted| wanted.to_string());
-        let suits = |program: &Self| {
-            program.flavour().is_some_and(|flavour| wanted.is_none_or(|wanted| wanted == flavour))
-        };
-        let wanted = Wanted {
-            name: &name,
-            variable,
-            executables: &["redis-server", "valkey-server"],
-            sources: install::sources_of(wanted),
-            install_commands: "`apt install redis-server`, `brew install redis`",
-        };
-        wanted.search(&suits)
-    }
-
     pub(crate) fn at(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), libraries: Vec::new() }
     }
 
-    fn flavour(&self) -> Option<Flavour> {
+    pub(crate) fn flavour(&self) -> Option<Flavour> {
         let output = self.command().arg("--version").output().ok()?;
         let text = String::from_utf8(output.stdout).ok()?;
         let (_, version) = text.split_once("v=")?;

@@ -6,7 +6,7 @@ use limiter_core::{Algorithm, Limit, Limiter, Nanos};
 use limiter_store::KeyLimit;
 use limiter_store::backend::BoxFuture;
 
-pub(super) trait Meter: Send + Sync {
+pub(super) trait AnyLimiter: Send + Sync {
     fn now(&self) -> Nanos;
 
     /// It takes effect before any later call, whether or not it is awaited.
@@ -22,7 +22,7 @@ pub(super) trait Meter: Send + Sync {
     ) -> BoxFuture<bool>;
 }
 
-impl<A: Algorithm> Meter for Limiter<A> {
+impl<A: Algorithm> AnyLimiter for Limiter<A> {
     fn now(&self) -> Nanos {
         Limit::<()>::clock(self).now()
     }
@@ -45,7 +45,7 @@ impl<A: Algorithm> Meter for Limiter<A> {
 }
 
 /// During an outage the store keeps a change for later, so no error here is the caller's concern.
-impl Meter for KeyLimit {
+impl AnyLimiter for KeyLimit {
     fn now(&self) -> Nanos {
         Limit::<()>::clock(self).now()
     }

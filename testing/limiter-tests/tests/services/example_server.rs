@@ -1,8 +1,8 @@
 //! `examples/server` over real sockets, in each store. Outside memory it has two replicas.
 
-#[path = "../../../limiters/examples/server/app.rs"]
+#[path = "../../../../crates/limiters/examples/server/app.rs"]
 mod app;
-#[path = "../../../limiters/examples/server/database.rs"]
+#[path = "../../../../crates/limiters/examples/server/database.rs"]
 mod database;
 
 use std::net::SocketAddr;

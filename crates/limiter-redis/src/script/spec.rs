@@ -6,7 +6,7 @@ use std::sync::Arc;
 use limiter_bucket::LeakyBucket;
 use limiter_core::backend::{decide, retry_time};
 use limiter_core::{Algorithm, Allowed, ConfigError, Decision, Denied, Nanos, Outage};
-use limiter_store::backend::{Demand, Goal, Lane, Rule, Settings};
+use limiter_store::backend::{Demand, Goal, Lane, LimitSpec, Settings};
 use limiter_window::SlidingLog;
 
 use crate::algorithm::{Scripted, View, from_micros};
@@ -27,7 +27,7 @@ pub(super) struct Reading {
 }
 
 /// Settings that Redis can run, with the algorithm's type hidden so that one call can mix them.
-pub(crate) struct ScriptRule {
+pub(crate) struct ScriptSpec {
     /// How a record under these settings begins.
     pub(super) head: Box<[u8]>,
     /// In microseconds: the period, and the spans of a [`Lane::OneOf`] or else zeros.
@@ -39,17 +39,17 @@ pub(crate) struct ScriptRule {
     algorithm: Box<dyn Replay>,
 }
 
-impl ScriptRule {
-    pub(crate) fn new(rule: &Rule) -> Result<Arc<Self>, ConfigError> {
+impl ScriptSpec {
+    pub(crate) fn new(spec: &LimitSpec) -> Result<Arc<Self>, ConfigError> {
         // The server's clock is the only one that counts.
-        match rule.settings.with_wall_clock(None) {
-            Settings::TokenBucket(it) => Self::of(it, &rule.lane),
-            Settings::LeakyBucket(it) => Self::of(it, &rule.lane),
-            Settings::FixedWindow(it) => Self::of(it, &rule.lane),
-            Settings::SlidingWindow(it) => Self::of(it, &rule.lane),
-            Settings::SlidingLog(it) => Self::of(it, &rule.lane),
-            Settings::BanRule(it) => Self::of(it, &rule.lane),
-            Settings::Seats(it) => Self::of(it, &rule.lane),
+        match spec.settings.with_wall_clock(None) {
+            Settings::TokenBucket(it) => Self::of(it, &spec.lane),
+            Settings::LeakyBucket(it) => Self::of(it, &spec.lane),
+            Settings::FixedWindow(it) => Self::of(it, &spec.lane),
+            Settings::SlidingWindow(it) => Self::of(it, &spec.lane),
+            Settings::SlidingLog(it) => Self::of(it, &spec.lane),
+            Settings::BanRule(it) => Self::of(it, &spec.lane),
+            Settings::Seats(it) => Self::of(it, &spec.lane),
         }
     }
 
@@ -122,7 +122,7 @@ impl<A: Scripted> Replay for A {
         let must_charge = demand.goal >= Goal::Take && demand.cost > 0 && !demand.is_guarded;
         let mut state = self.restore(view, now + block);
         for turn in 0..times {
-            let decision = decide(self, &state, (now, block), demand.cost, demand.is_paced);
+            let decision = decide(self, &state, now, block, demand.cost, demand.is_paced);
             let is_granted = turn < granted;
             if is_granted && decision.is_ok() && turn + 1 < times {
                 self.charge(&mut state, now, demand.cost);

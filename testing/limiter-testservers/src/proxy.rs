@@ -9,7 +9,6 @@ use std::time::Duration;
 pub use state::Cut;
 use state::Shared;
 
-use crate::Server;
 use crate::listener::Listener;
 
 /// Stands between clients and a server, and delays or loses their bytes on request.
@@ -20,11 +19,6 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// A proxy for `server`, which passes everything on.
-    pub fn start(server: &Server) -> Self {
-        Self::to(&server.address())
-    }
-
     /// Like [`start`](Self::start), for whatever listens at `HOST:PORT`.
     pub fn to(address: &str) -> Self {
         let (shared, address) = (Arc::<Shared>::default(), address.to_owned());

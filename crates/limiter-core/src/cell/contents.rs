@@ -2,48 +2,48 @@ use alloc::sync::Arc;
 
 use super::ledger::Ledger;
 use super::line::{Line, Signal, Ticket};
-use crate::rules::{behind_waiters, under_block};
+use crate::combining::{behind_waiters, under_block};
 use crate::step::{Request, Verb, rescale};
 use crate::{Algorithm, Allowed, Charge, Decision, Denied, Nanos, Reason};
 
 /// An algorithm with the state that it keeps.
-pub(crate) struct Usage<A: Algorithm> {
-    pub(crate) rule: A,
+pub(crate) struct LimitState<A: Algorithm> {
+    pub(crate) algorithm: A,
     pub(crate) state: A::State,
     /// What `reset` goes back to.
     pub(crate) unused: A::State,
     /// For a key: its settings were given to it, and do not follow its table's.
-    pub(crate) has_own_rule: bool,
+    pub(crate) has_own_settings: bool,
 }
 
-/// [`Usage`] with the algorithm's type hidden.
-pub(crate) trait Meter {
+/// [`LimitState`] with the algorithm's type hidden.
+pub(crate) trait AnyLimitState {
     fn check(&self, request: Request, at: Nanos) -> Decision;
     fn charge(&mut self, at: Nanos, cost: u64);
     fn open_receipt(&mut self, charge: &Charge);
     fn close_receipt(&mut self, at: Nanos, charge: &Charge, refund: u64);
 }
 
-impl<A: Algorithm> Meter for Usage<A> {
+impl<A: Algorithm> AnyLimitState for LimitState<A> {
     #[inline]
     fn check(&self, request: Request, at: Nanos) -> Decision {
-        request.check(&self.rule, &self.state, at)
+        request.check(&self.algorithm, &self.state, at)
     }
 
     #[inline]
     fn charge(&mut self, at: Nanos, cost: u64) {
-        self.rule.charge(&mut self.state, at, cost);
+        self.algorithm.charge(&mut self.state, at, cost);
     }
 
     fn open_receipt(&mut self, charge: &Charge) {
-        self.rule.open_receipt(&mut self.state, charge);
+        self.algorithm.open_receipt(&mut self.state, charge);
     }
 
     fn close_receipt(&mut self, at: Nanos, charge: &Charge, refund: u64) {
         if refund > 0 {
-            self.rule.refund(&mut self.state, at, charge, refund);
+            self.algorithm.refund(&mut self.state, at, charge, refund);
         }
-        self.rule.close_receipt(&mut self.state, charge);
+        self.algorithm.close_receipt(&mut self.state, charge);
     }
 }
 
@@ -51,26 +51,26 @@ impl<A: Algorithm> Meter for Usage<A> {
 ///
 /// A method that returns a signal has changed the first waiter's prospects. The caller wakes that
 /// waiter once it has let go of the lock.
-pub(crate) struct Slot<M: ?Sized> {
+pub(crate) struct Contents<M: ?Sized> {
     pub(crate) line: Line,
     pub(crate) ledger: Ledger,
-    pub(crate) meter: M,
+    pub(crate) limit: M,
 }
 
-pub(crate) type AnySlot = Slot<dyn Meter>;
+pub(crate) type AnyContents = Contents<dyn AnyLimitState>;
 
-impl<M: Meter + ?Sized> Slot<M> {
+impl<M: AnyLimitState + ?Sized> Contents<M> {
     /// Decides at once, behind any waiters.
     #[inline(always)]
     pub(crate) fn decide(&mut self, request: Request) -> Decision {
         let now = self.line.now();
         let decision = if self.line.is_quiet() {
-            self.meter.check(request, now)
+            self.limit.check(request, now)
         } else {
             self.check_in_line(request)
         };
         if decision.is_ok() && request.charges() {
-            self.meter.charge(now, request.cost);
+            self.limit.charge(now, request.cost);
             self.line.forbid_backdating();
         }
         decision
@@ -92,7 +92,7 @@ impl<M: Meter + ?Sized> Slot<M> {
     /// The decision as of `at`, if nobody were waiting.
     pub(crate) fn check_alone(&self, request: Request, at: Nanos) -> Decision {
         let block = self.line.blocked_until - at;
-        under_block(self.meter.check(request, at + block), request.cost, block)
+        under_block(self.limit.check(request, at + block), request.cost, block)
     }
 
     pub(crate) fn behind_waiters(&self, alone: Decision, cost: u64) -> Decision {
@@ -110,73 +110,73 @@ impl<M: Meter + ?Sized> Slot<M> {
         if cost == 0 {
             return passed;
         }
-        self.meter.charge(at, cost);
+        self.limit.charge(at, cost);
         self.line.record_charge(at, ticket);
         match self.line.now() {
             now if now == at => passed,
-            now => self.meter.check(Request::peek(0), now).unwrap_or(passed),
+            now => self.limit.check(Request::peek(0), now).unwrap_or(passed),
         }
     }
 
     /// Gives a receipt for `cost` of what has just been granted.
     pub(crate) fn open_receipt(&mut self, at: Nanos, cost: u64, passed: Allowed) -> Charge {
         let charge = self.ledger.open(at, cost, passed.reset_after);
-        self.meter.open_receipt(&charge);
+        self.limit.open_receipt(&charge);
         charge
     }
 
     pub(crate) fn settle(&mut self, charge: &Charge, actual: u64) -> Option<Arc<Signal>> {
         let (is_valid, now) = (self.ledger.close(charge), self.line.write_time());
         if actual > charge.cost {
-            self.meter.charge(now, actual - charge.cost);
+            self.limit.charge(now, actual - charge.cost);
             self.line.forbid_backdating();
         }
         if is_valid {
-            self.meter.close_receipt(now, charge, charge.cost.saturating_sub(actual));
+            self.limit.close_receipt(now, charge, charge.cost.saturating_sub(actual));
         }
         (is_valid && actual < charge.cost).then(|| self.line.disturb())?
     }
 }
 
-impl<A: Algorithm> Slot<Usage<A>> {
-    pub(super) fn new(meter: Usage<A>, now: Nanos) -> Self {
+impl<A: Algorithm> Contents<LimitState<A>> {
+    pub(super) fn new(limit: LimitState<A>, now: Nanos) -> Self {
         let mut line = Line::default();
         line.advance(now);
         line.forbid_backdating();
-        Self { line, ledger: Ledger::default(), meter }
+        Self { line, ledger: Ledger::default(), limit }
     }
 
     pub(crate) fn block_for(&mut self, duration: Nanos) {
         let (from, until) = (self.line.write_time(), self.line.now() + duration);
         if until > from {
-            self.meter.rule.hold(&mut self.meter.state, from, until);
+            self.limit.algorithm.hold(&mut self.limit.state, from, until);
             self.line.blocked_until = until;
         }
     }
 
     pub(crate) fn reset(&mut self) -> Option<Arc<Signal>> {
-        self.meter.state = self.meter.unused.clone();
+        self.limit.state = self.limit.unused.clone();
         self.line.blocked_until = Nanos::ZERO;
         self.ledger.void_open_receipts();
         self.line.disturb()
     }
 
-    pub(crate) fn reconfigure(&mut self, rule: &A) -> Option<Arc<Signal>> {
-        if *rule == self.meter.rule {
+    pub(crate) fn reconfigure(&mut self, algorithm: &A) -> Option<Arc<Signal>> {
+        if *algorithm == self.limit.algorithm {
             return None;
         }
-        let usage = &mut self.meter;
-        if !rescale(rule, &usage.rule, &mut usage.state, self.line.write_time()) {
+        let limit = &mut self.limit;
+        if !rescale(algorithm, &limit.algorithm, &mut limit.state, self.line.write_time()) {
             self.ledger.void_open_receipts();
         }
-        rescale(rule, &usage.rule, &mut usage.unused, self.line.now());
-        usage.rule = rule.clone();
+        rescale(algorithm, &limit.algorithm, &mut limit.unused, self.line.now());
+        limit.algorithm = algorithm.clone();
         self.line.disturb()
     }
 
     /// When the block, if any, has ended and the state can be dropped.
     #[cfg(feature = "std")]
     pub(crate) fn forget_at(&self) -> Nanos {
-        self.meter.rule.forget_at(&self.meter.state).max(self.line.blocked_until)
+        self.limit.algorithm.forget_at(&self.limit.state).max(self.line.blocked_until)
     }
 }

@@ -179,3 +179,10 @@ fn spawn(
     command.arg(directory.path().join("server.conf")).args(arguments);
     Process::start(&mut command, directory.path(), &ports)
 }
+
+impl Proxy {
+    /// A proxy for `server`, which passes everything on.
+    pub fn start(server: &Server) -> Self {
+        Self::to(&server.address())
+    }
+}

@@ -9,7 +9,7 @@ use limiter_window::{FixedWindow, SlidingLog, SlidingWindow, StoredEdges};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::seats::Seats;
-use crate::settings::{Rule, Settings};
+use crate::settings::{LimitSpec, Settings};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredSettings {
@@ -36,15 +36,15 @@ impl From<Settings> for StoredSettings {
             Settings::LeakyBucket(it) => StoredAlgorithm::LeakyBucket { capacity: it.max_cost() },
             Settings::FixedWindow(it) => StoredAlgorithm::FixedWindow(it.stored_edges()),
             Settings::SlidingWindow(it) => {
-                let (margin, slots) = it.stored_settings();
+                let (margin, slots) = (it.margin_time().into(), it.slot_count());
                 StoredAlgorithm::SlidingWindow { margin, slots }
             }
             Settings::SlidingLog(it) => {
-                StoredAlgorithm::SlidingLog { margin: it.stored_settings() }
+                StoredAlgorithm::SlidingLog { margin: it.margin_time().into() }
             }
             Settings::BanRule(it) => {
-                let (first_ban, longest_ban, factor) = it.stored_settings();
-                StoredAlgorithm::BanRule { first_ban, longest_ban, factor }
+                let (first_ban, longest_ban) = (it.ban(0).into(), it.longest_ban().into());
+                StoredAlgorithm::BanRule { first_ban, longest_ban, factor: it.growth() }
             }
             Settings::Seats(_) => StoredAlgorithm::Seats,
         };
@@ -80,13 +80,16 @@ impl TryFrom<StoredSettings> for Settings {
     }
 }
 
-pub(crate) fn serialize<S: Serializer>(rule: &Arc<Rule>, serializer: S) -> Result<S::Ok, S::Error> {
-    StoredSettings::from(rule.settings).serialize(serializer)
+pub(crate) fn serialize<S: Serializer>(
+    spec: &Arc<LimitSpec>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    StoredSettings::from(spec.settings).serialize(serializer)
 }
 
 pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
     deserializer: D,
-) -> Result<Arc<Rule>, D::Error> {
+) -> Result<Arc<LimitSpec>, D::Error> {
     let settings = Settings::try_from(StoredSettings::deserialize(deserializer)?);
-    Ok(Arc::new(Rule::only(settings.map_err(serde::de::Error::custom)?)))
+    Ok(Arc::new(LimitSpec::only(settings.map_err(serde::de::Error::custom)?)))
 }

@@ -7,13 +7,13 @@ use ahash::AHashMap;
 use limiter_core::Nanos;
 use parking_lot::Mutex;
 
-pub(super) type SharedLedger = Arc<Mutex<Ledger>>;
+pub(super) type SharedHistory = Arc<Mutex<CallHistory>>;
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct CallHistory {
     pub(super) requests: Account,
     pub(super) tokens: Account,
-    pub(super) ceiling: Option<Ceiling>,
+    pub(super) ceiling: Option<UpstreamLimit>,
 }
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ pub(super) struct Totals {
 /// An upstream has no more than a certain number of requests until a certain time. Our own limit may
 /// refill sooner.
 #[derive(Clone, Copy)]
-pub(super) struct Ceiling {
+pub(super) struct UpstreamLimit {
     /// The `sent` of the call whose response said so.
     pub(super) said_at: i128,
     /// The `sent` at which they are used up.
@@ -45,7 +45,7 @@ pub(super) struct Ceiling {
     pub(super) until: Nanos,
 }
 
-impl Ledger {
+impl CallHistory {
     fn has_ceiling(&self, now: Nanos) -> bool {
         self.ceiling.is_some_and(|ceiling| ceiling.until > now)
     }
@@ -53,19 +53,19 @@ impl Ledger {
 
 /// By host.
 #[derive(Default)]
-pub(super) struct Ledgers(Mutex<AHashMap<String, SharedLedger>>);
+pub(super) struct Histories(Mutex<AHashMap<String, SharedHistory>>);
 
-impl Ledgers {
-    pub(super) fn of(&self, host: String, now: Nanos) -> SharedLedger {
-        let mut ledgers = self.0.lock();
-        if ledgers.len() == ledgers.capacity() && !ledgers.contains_key(&host) {
-            ledgers.retain(|_, ledger| {
-                Arc::strong_count(ledger) > 1 || ledger.lock().has_ceiling(now)
+impl Histories {
+    pub(super) fn of(&self, host: String, now: Nanos) -> SharedHistory {
+        let mut histories = self.0.lock();
+        if histories.len() == histories.capacity() && !histories.contains_key(&host) {
+            histories.retain(|_, history| {
+                Arc::strong_count(history) > 1 || history.lock().has_ceiling(now)
             });
-            let kept = ledgers.len();
-            ledgers.shrink_to(2 * kept);
-            ledgers.reserve(kept);
+            let kept = histories.len();
+            histories.shrink_to(2 * kept);
+            histories.reserve(kept);
         }
-        Arc::clone(ledgers.entry(host).or_default())
+        Arc::clone(histories.entry(host).or_default())
     }
 }
