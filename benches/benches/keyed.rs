@@ -178,7 +178,7 @@ fn batches(addresses: &[IpAddr], bucket: TokenBucket) -> impl FnMut(u64) -> Dura
     let table = Keyed::<IpKey, _>::new(bucket);
     addresses.iter().for_each(|&ip| assert!(table.try_acquire(&ip.into()).is_ok()));
     let (mut batches, mut keys, mut decisions) =
-        (addresses.chunks_exact(BATCH).cycle(), Vec::new(), Vec::new());
+        (addresses.as_chunks::<BATCH>().0.iter().cycle(), Vec::new(), Vec::new());
     let mut routine = each(move || {
         keys.clear();
         keys.extend(batches.next().unwrap().iter().map(|&ip| IpKey::from(ip)));

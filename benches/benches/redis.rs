@@ -1,11 +1,14 @@
 //! Redis on loopback, beside the usual way: one `EVALSHA` of a plain GCRA script for each decision,
 //! on a multiplexed connection. Both sides run on Tokio's default runtime, unless a case says otherwise.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{Either, join_all};
+use limitador::AsyncRateLimiter;
+use limitador::storage::redis::AsyncRedisStorage;
 use limiter_benches::{Bench, in_tasks, inputs};
 use limiter_redis::OnOutage::{Deny, Local};
 use limiter_redis::{OnOutage, Redis, RedisAlgorithm, RedisLimiter, RedisOptions};
@@ -14,7 +17,9 @@ use limiters::{
     BanRule, Decision, FixedWindow, LeakyBucket, Plan, Quota, SlidingLog, SlidingWindow, Store,
     TokenBucket,
 };
-use redis::aio::{ConnectionLike, ConnectionManagerConfig, MultiplexedConnection};
+use redis::aio::{
+    ConnectionLike, ConnectionManager, ConnectionManagerConfig, MultiplexedConnection,
+};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::io::tcp::TcpSettings;
@@ -72,6 +77,12 @@ fn main() {
         let quota = Quota::new(ROOMY, Duration::from_secs(60)).unwrap();
         case.ours(load.ours(&server.url(), SlidingWindow::new(quota)));
         case.peer("trypema, exact", 2.0, load.trypema(&server));
+    });
+    bench.case("Redis: 100,000 keys, 256 tasks, fixed windows", |case| {
+        let (server, load) = (Server::start(), load(TASKS, MANY_KEYS));
+        let quota = Quota::new(ROOMY, Duration::from_secs(60)).unwrap();
+        case.ours(load.ours(&server.url(), FixedWindow::new(quota)));
+        case.peer("limitador", 2.0, load.limitador(&server));
     });
     for (name, keys, goal) in [("100,000 keys", MANY_KEYS, 5.0), ("one hot key", 1, 5.0)] {
         bench.case(&format!("Redis: a plan of three limits, {name}"), |case| {
@@ -266,12 +277,34 @@ impl Load<'_> {
         })
     }
 
+    fn manager(&self, server: &Server) -> ConnectionManager {
+        let config = ConnectionManagerConfig::new().set_response_timeout(Some(PATIENCE));
+        self.runtime.block_on(client(server).get_connection_manager_with_config(config)).unwrap()
+    }
+
+    fn limitador(&self, server: &Server) -> impl FnMut(u64) -> Duration {
+        let storage = AsyncRedisStorage::from_provider(Arc::new(self.manager(server)));
+        let limiter = Arc::new(AsyncRateLimiter::new_with_storage(Box::new(storage)));
+        let limit =
+            limitador::limit::Limit::new("bench", ROOMY, 60, [], ["user".try_into().unwrap()]);
+        let namespace = limit.namespace().clone();
+        limiter.add_limit(limit);
+        self.routine(move |key| {
+            let (limiter, namespace) = (Arc::clone(&limiter), namespace.clone());
+            let request = HashMap::from([("user".to_owned(), key.to_owned())]);
+            async move {
+                let result = limiter
+                    .check_rate_limited_and_update(&namespace, &request.into(), 1)
+                    .await
+                    .unwrap();
+                assert!(!result.limited && result.counters.len() == 1);
+            }
+        })
+    }
+
     fn trypema(&self, server: &Server) -> impl FnMut(u64) -> Duration {
+        let builder = RedisRateLimiterProvider::builder(self.manager(server));
         let provider = self.runtime.block_on(async {
-            let config = ConnectionManagerConfig::new().set_response_timeout(Some(PATIENCE));
-            let connection =
-                client(server).get_connection_manager_with_config(config).await.unwrap();
-            let builder = RedisRateLimiterProvider::builder(connection);
             let builder = builder.window_size(WindowSize::seconds_or_panic(60));
             builder.bucket_size(BucketSize::seconds_or_panic(6)).build().unwrap()
         });

@@ -67,9 +67,16 @@ fn setup(shell: &Shell, runs: usize) -> anyhow::Result<String> {
         let id = cmd!(shell, "cargo pkgid {peer}").read()?;
         Ok(format!("{peer} {}", id.rsplit('@').next().unwrap_or_default()))
     };
-    let peers =
-        ["governor", "ratelimit", "leaky-bucket", "tower_governor", "actix-governor", "trypema"]
-            .map(version);
+    let peers = [
+        "governor",
+        "ratelimit",
+        "leaky-bucket",
+        "tower_governor",
+        "actix-governor",
+        "trypema",
+        "limitador",
+    ]
+    .map(version);
     Ok(format!(
         "The median of {runs} runs, on {} cores of {} ({}), with {}. Peers: {}.",
         std::thread::available_parallelism()?,

@@ -40,6 +40,12 @@ pub struct RateLimiter {
 impl RateLimiter {
     /// A limiter of `permits_per_second`, which may be a fraction or infinite.
     ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// assert_eq!(RateLimiter::create(5)?.rate(), 5.0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the rate is not above 0.
@@ -80,6 +86,14 @@ impl RateLimiter {
     }
 
     /// Takes a permit if that needs no wait.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// let limiter = RateLimiter::with_clock(5, Duration::ZERO, ManualClock::new())?;
+    /// assert_eq!([limiter.try_acquire(), limiter.try_acquire()], [true, false]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     #[must_use]
     pub fn try_acquire(&self) -> bool {
@@ -95,6 +109,16 @@ impl RateLimiter {
 
     /// Takes `n` permits, blocking for them, if that takes at most `timeout`. Otherwise returns
     /// `false` at once.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// let limiter = RateLimiter::with_clock(5, Duration::ZERO, ManualClock::new())?;
+    /// limiter.acquire();
+    /// assert!(!limiter.try_acquire_for(1, Duration::from_millis(199)));
+    /// assert!(limiter.try_acquire_for(1, Duration::from_millis(200)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[cfg(feature = "std")]
     #[must_use]
     pub fn try_acquire_for(&self, n: u64, timeout: Duration) -> bool {
@@ -102,6 +126,14 @@ impl RateLimiter {
     }
 
     /// Blocks the thread until it has a permit, and returns how long that took.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// let limiter = RateLimiter::with_clock(5, Duration::ZERO, ManualClock::new())?;
+    /// assert_eq!([limiter.acquire(), limiter.acquire()], [Duration::ZERO, Duration::from_millis(200)]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[cfg(feature = "std")]
     pub fn acquire(&self) -> Duration {
         self.acquire_n(1)
@@ -126,6 +158,16 @@ impl RateLimiter {
     }
 
     /// Changes the rate. The next caller still pays for the previous request at the old one.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// let limiter = RateLimiter::with_clock(5, Duration::ZERO, ManualClock::new())?;
+    /// limiter.set_rate(10)?;
+    /// limiter.acquire();
+    /// assert_eq!(limiter.acquire(), Duration::from_millis(100));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///

@@ -26,7 +26,7 @@ struct Layer {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Layers {
     /// From the bottom, which is the order of their receipts.
-    layers: SmallVec<[Layer; 2]>,
+    layers: SmallVec<Layer, 2>,
     height: Ticks,
 }
 

@@ -33,6 +33,13 @@ impl LeakyBucket {
 
     /// Sets how many permits the bucket holds.
     ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let limiter = Limiter::new(LeakyBucket::new("100/day".parse()?).capacity(3)?);
+    /// assert_eq!(limiter.try_acquire()?.remaining(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If `capacity` is 0.

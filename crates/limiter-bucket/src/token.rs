@@ -38,6 +38,13 @@ impl TokenBucket {
 
     /// Sets how many permits the bucket holds.
     ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let limiter = Limiter::new(TokenBucket::new("100/day".parse()?).burst(5)?);
+    /// assert_eq!(limiter.peek(0)?.remaining(), 5);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If `burst` is 0, or below a starting level that was set.
@@ -53,6 +60,13 @@ impl TokenBucket {
     /// Starts with `permits` and not full, so that a restart hands out no fresh burst.
     ///
     /// The level applies when the limiter is made and refills from then, for every key.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let limiter = Limiter::new(TokenBucket::new("100/day".parse()?).starting_level(2)?);
+    /// assert_eq!(limiter.peek(0)?.remaining(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///

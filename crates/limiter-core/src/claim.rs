@@ -59,11 +59,33 @@ impl Claim {
 
 impl<const N: usize> Claim<N> {
     /// Waits no longer than `timeout`. A wait that is certain to be longer fails at once.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// let clock = ManualClock::new();
+    /// let limiter = Limiter::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// limiter.try_acquire_n(10)?;
+    /// let denied = limiter.claim(5).timeout(Duration::from_millis(499)).acquire().unwrap_err();
+    /// assert_eq!(denied.reason(), Reason::TimedOut);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: timeout.into(), ..self }
     }
 
     /// When there is a wait, makes it longer by a random time of up to `most`.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// let clock = ManualClock::new();
+    /// let limiter = Limiter::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// limiter.try_acquire_n(10)?;
+    /// limiter.claim(1).jitter(Duration::from_millis(50)).acquire()?;
+    /// assert!((100..=150).contains(&clock.now().as_millis()));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn jitter(self, most: Duration) -> Self {
         Self { jitter: most.into(), ..self }
     }
@@ -74,6 +96,16 @@ impl<const N: usize> Claim<N> {
     }
 
     /// Takes the permits if every limit has them now.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let limiter = Limiter::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// let small = Limiter::with_clock(TokenBucket::new("3/s".parse()?), clock);
+    /// assert_eq!(limiter.claim(4).and(small.claim(4)).try_acquire().unwrap_err().limit(), 1);
+    /// assert_eq!(limiter.peek(0)?.remaining(), 10);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn try_acquire(&self) -> Decision {
         match &self.parts[..] {
@@ -83,6 +115,18 @@ impl<const N: usize> Claim<N> {
     }
 
     /// Blocks the thread until every limit has given its permits.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// let clock = ManualClock::new();
+    /// let limiter = Limiter::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// let both = limiter.claim(10).and(Limiter::with_clock(TokenBucket::new("1/min".parse()?), clock.clone()).claim(1));
+    /// both.acquire()?;
+    /// both.acquire()?;
+    /// assert_eq!(clock.now(), Duration::from_secs(60));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[cfg(feature = "std")]
     pub fn acquire(&self) -> Decision {
         pollster::block_on(self.acquire_async())
@@ -95,6 +139,15 @@ impl<const N: usize> Claim<N> {
     }
 
     /// Like [`try_acquire`](Self::try_acquire), with a receipt to settle at the true cost.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let limiter = Limiter::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// limiter.claim(8).try_reserve()?.settle(3);
+    /// assert_eq!(limiter.peek(0)?.remaining(), 7);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn try_reserve(&self) -> Result<Receipt<N>, Denied> {
         let grant = match &self.parts[..] {
@@ -114,6 +167,16 @@ impl<const N: usize> Claim<N> {
     }
 
     /// Like [`acquire_async`](Self::acquire_async), with a receipt to settle at the true cost.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # pollster::block_on(async {
+    /// let clock = ManualClock::new();
+    /// let limiter = Limiter::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// let receipt = limiter.claim(8).reserve_async().await?;
+    /// assert_eq!(receipt.allowed().remaining(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn reserve_async(&self) -> Result<Receipt<N>, Denied> {
         let (_, receipt) = self.clone().into_wait(true).await?;
         Ok(receipt.expect("a receipt was asked for"))

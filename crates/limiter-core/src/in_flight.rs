@@ -43,6 +43,14 @@ impl<K: Key> InFlight<K> {
     }
 
     /// Starts a request if `key` has room now.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let uploads: InFlight<String> = InFlight::with_options(1, Options::with_clock(ManualClock::new()))?;
+    /// let _first = uploads.try_acquire("alice")?;
+    /// assert!(uploads.try_acquire("alice").is_err() && uploads.try_acquire("bob").is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn try_acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Result<InFlightGuard, Denied>
     where
         K: Borrow<Q>,
@@ -51,6 +59,15 @@ impl<K: Key> InFlight<K> {
     }
 
     /// Blocks the thread until `key` has room, for up to `timeout`. `Duration::MAX` is no timeout.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// let uploads: InFlight<String> = InFlight::with_options(1, Options::with_clock(ManualClock::new()))?;
+    /// let _first = uploads.try_acquire("alice")?;
+    /// assert_eq!(uploads.acquire("alice", Duration::from_secs(5)).unwrap_err().reason(), Reason::TimedOut);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn acquire<Q: KeyRef<K> + ?Sized>(
         &self,
         key: &Q,

@@ -59,11 +59,28 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// A table with a ceiling, a name, a clock or other options of your choice.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let users: Keyed<String, _> = Keyed::with_options(TokenBucket::new("1/day".parse()?), Options::new().max_keys(1));
+    /// users.try_acquire("alice")?;
+    /// assert_eq!(users.try_acquire("bob").unwrap_err().reason(), Reason::TableFull);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn with_options(algorithm: A, options: Options) -> Self {
         Self { table: Table::new(options.clock.adapt(algorithm), &options) }
     }
 
     /// Takes one of `key`'s permits if it is there now.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// assert_eq!(users.try_acquire("alice")?.remaining(), 9);
+    /// assert_eq!(users.try_acquire("bob")?.remaining(), 9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn try_acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision
     where
@@ -73,6 +90,15 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// Takes `n` of `key`'s permits if they are all there now.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// assert_eq!(users.try_acquire_n("alice", 8)?.remaining(), 2);
+    /// assert!(users.try_acquire_n("alice", 3).is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn try_acquire_n<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision
     where
@@ -85,6 +111,16 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     ///
     /// Requests share clock reads, and their memory is fetched together, so on a large table this
     /// is several times faster than one call each.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// let mut decisions = Vec::new();
+    /// users.try_acquire_batch([("alice", 8), ("alice", 8)], &mut decisions);
+    /// assert!(matches!(decisions[..], [Ok(_), Err(_)]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn try_acquire_batch<'k, Q: KeyRef<K> + ?Sized + 'k>(
         &self,
         requests: impl IntoIterator<Item = (&'k Q, u64)>,
@@ -96,6 +132,15 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// What [`try_acquire_n`](Self::try_acquire_n) would answer, without charging or adding the key.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// assert_eq!(users.peek("alice", 4)?.remaining(), 6);
+    /// assert!(users.is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn peek<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision
     where
         K: Borrow<Q>,
@@ -104,6 +149,17 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// Blocks the thread until it has one of `key`'s permits. Each key has its own queue.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// users.try_acquire_n("alice", 10)?;
+    /// users.acquire("alice")?;
+    /// assert_eq!(clock.now(), Duration::from_millis(100));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn acquire<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision
     where
@@ -113,6 +169,14 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// Blocks the thread until it has `n` of `key`'s permits.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// assert_eq!(users.acquire_n("alice", 4)?.remaining(), 6);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn acquire_n<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision
     where
@@ -122,6 +186,18 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// Waits, on any runtime, until it has one of `key`'s permits.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// users.try_acquire_n("alice", 10)?;
+    /// users.acquire_async("alice").await?;
+    /// assert_eq!(clock.now(), Duration::from_millis(100));
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     #[inline]
     pub async fn acquire_async<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Decision
     where
@@ -131,6 +207,15 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// Waits, on any runtime, until it has `n` of `key`'s permits.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # pollster::block_on(async {
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// assert_eq!(users.acquire_n_async("alice", 4).await?.remaining(), 6);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     #[inline]
     pub async fn acquire_n_async<Q: KeyRef<K> + ?Sized>(&self, key: &Q, n: u64) -> Decision
     where
@@ -222,6 +307,15 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     ///
     /// Usage carries over when the settings differ from the last call's. They are forgotten along
     /// with the key, so pass them every time.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// let pro = TokenBucket::new("500/s".parse()?);
+    /// assert_eq!(users.key_with("alice", pro)?.try_acquire()?.remaining(), 499);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn key_with<Q: KeyRef<K> + ?Sized>(
         &self,
         key: &Q,
@@ -234,6 +328,16 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// Forgets `key`'s usage and ends any block on it.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// users.try_acquire_n("alice", 10)?;
+    /// users.reset("alice");
+    /// assert_eq!(users.peek("alice", 0)?.remaining(), 10);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn reset<Q: KeyRef<K> + ?Sized>(&self, key: &Q)
     where
         K: Borrow<Q>,
@@ -242,6 +346,16 @@ impl<K: Key, A: Algorithm> Keyed<K, A> {
     }
 
     /// Changes the settings of every key that has none of its own. What has been used stays used.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let users: Keyed<String, _> = Keyed::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// users.try_acquire_n("alice", 8)?;
+    /// users.reconfigure(TokenBucket::new("100/s".parse()?));
+    /// assert_eq!(users.peek("alice", 0)?.remaining(), 92);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn reconfigure(&self, algorithm: A) {
         self.table.reconfigure(self.table.context.clock.adapt(algorithm));
     }

@@ -29,6 +29,13 @@ pub struct Quota {
 impl Quota {
     /// `permits` per `period`.
     ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// # use std::time::Duration;
+    /// assert_eq!(Quota::new(5, Duration::from_secs(180))?, "5/3min".parse()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If `permits` is 0, or `period` is outside 1 ns to 584 years.
@@ -43,6 +50,13 @@ impl Quota {
     }
 
     /// `permits` a second.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// const API: Quota = Quota::per_second(nonzero!(10u32));
+    /// assert_eq!(API, "10/s".parse()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub const fn per_second(permits: NonZeroU32) -> Self {
         Self::per_seconds(permits, 1)
     }

@@ -29,6 +29,15 @@ pub struct Receipt<const N: usize = 1> {
 
 impl Receipt {
     /// Replaces the estimate with the true cost.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let limiter = Limiter::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// limiter.claim(2).try_reserve()?.settle(9);
+    /// assert_eq!(limiter.peek(0)?.remaining(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn settle(mut self, actual: u64) {
         self.close([actual]);
@@ -46,6 +55,15 @@ impl<const N: usize> Receipt<N> {
     }
 
     /// Gives everything back, because the work was not done.
+    ///
+    /// ```
+    /// # use limiter_bucket::*;
+    /// let clock = ManualClock::new();
+    /// let limiter = Limiter::with_clock(TokenBucket::new("10/s".parse()?), clock.clone());
+    /// limiter.claim(8).try_reserve()?.cancel();
+    /// assert_eq!(limiter.peek(0)?.remaining(), 10);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn cancel(mut self) {
         self.close([0; N]);
     }

@@ -32,7 +32,7 @@ pub struct CostMeter(Arc<AtomicU64>);
 impl CostMeter {
     /// Adds `cost`.
     pub fn add(&self, cost: u64) {
-        _ = self.0.fetch_update(Relaxed, Relaxed, |sum| Some(sum.saturating_add(cost)));
+        self.0.update(Relaxed, Relaxed, |sum| sum.saturating_add(cost));
     }
 }
 

@@ -44,9 +44,9 @@ pub struct BanRule {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct BanState {
     /// When each attempt that still counts began, oldest first.
-    attempts: SmallVec<[Nanos; 5]>,
+    attempts: SmallVec<Nanos, 5>,
     /// The attempts that have an open receipt.
-    being_checked: SmallVec<[OpenAttempt; 1]>,
+    being_checked: SmallVec<OpenAttempt, 1>,
     /// Zero when these attempts have started no ban.
     banned_until: Nanos,
     bans_served: u32,
@@ -89,6 +89,14 @@ impl BanRule {
 
     /// Makes each repeat `factor` times as long, up to `longest`. A key's bans are forgotten once
     /// it has gone `longest` without one.
+    ///
+    /// ```
+    /// # use limiter_ipcooldown::*;
+    /// # use std::time::Duration;
+    /// let rule = BanRule::new("5/10min".parse()?, Duration::from_secs(60))?.growing(4, Duration::from_secs(600))?;
+    /// assert_eq!([0, 1, 2].map(|earlier| rule.ban(earlier).as_secs()), [60, 240, 600]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -144,7 +152,7 @@ impl BanRule {
         if now >= state.bans_forgotten_at {
             state.bans_served = 0;
         }
-        state.attempts.retain(|&mut at| now < at + self.failures.period_nanos());
+        state.attempts.retain(|&at| now < at + self.failures.period_nanos());
         state.being_checked.retain(|open| now < open.began + self.failures.period_nanos());
     }
 
@@ -228,8 +236,8 @@ impl Algorithm for BanRule {
     }
 
     fn heap_bytes(&self, state: &BanState) -> usize {
-        fn spilled<A: smallvec::Array>(list: &SmallVec<A>) -> usize {
-            if list.spilled() { list.capacity() * size_of::<A::Item>() } else { 0 }
+        fn spilled<T, const N: usize>(list: &SmallVec<T, N>) -> usize {
+            if list.spilled() { list.capacity() * size_of::<T>() } else { 0 }
         }
         spilled(&state.attempts) + spilled(&state.being_checked)
     }

@@ -73,6 +73,16 @@ impl IpCooldown {
 
     /// Treats each IPv4 /`v4` and each IPv6 /`v6` as one visitor, in a new and empty table.
     ///
+    /// ```
+    /// # use limiter_ipcooldown::*;
+    /// # use std::time::Duration;
+    /// let ips = IpCooldown::with_clock(Duration::from_secs(180), ManualClock::new())?;
+    /// let ips = ips.prefixes(24, 48)?;
+    /// ips.try_visit("192.0.2.1".parse()?)?;
+    /// assert!(ips.try_visit("192.0.2.99".parse()?).is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If `v4` is above 32 or `v6` above 128.
@@ -87,6 +97,15 @@ impl IpCooldown {
     }
 
     /// Sets the CIDR blocks and addresses that are always admitted, and never stored.
+    ///
+    /// ```
+    /// # use limiter_ipcooldown::*;
+    /// # use std::time::Duration;
+    /// let ips = IpCooldown::with_clock(Duration::from_secs(180), ManualClock::new())?;
+    /// let (ips, office) = (ips.allow(["10.0.0.0/8"])?, "10.1.2.3".parse()?);
+    /// assert!(ips.try_visit(office).is_ok() && ips.try_visit(office).is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn allow(
         mut self,
         blocks: impl IntoIterator<Item = impl AsRef<str>>,
@@ -96,6 +115,15 @@ impl IpCooldown {
     }
 
     /// Sets the CIDR blocks and addresses that are never admitted, even if they are also allowed.
+    ///
+    /// ```
+    /// # use limiter_ipcooldown::*;
+    /// # use std::time::Duration;
+    /// let ips = IpCooldown::with_clock(Duration::from_secs(180), ManualClock::new())?;
+    /// let denied = ips.deny(["203.0.113.0/24"])?.try_visit("203.0.113.7".parse()?).unwrap_err();
+    /// assert_eq!(denied.reason(), Reason::Forbidden);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn deny(
         mut self,
         blocks: impl IntoIterator<Item = impl AsRef<str>>,
@@ -105,6 +133,16 @@ impl IpCooldown {
     }
 
     /// Admits `address` if its cooldown is over, and starts a new one.
+    ///
+    /// ```
+    /// # use limiter_ipcooldown::*;
+    /// # use std::time::Duration;
+    /// let ips = IpCooldown::with_clock(Duration::from_secs(180), ManualClock::new())?;
+    /// let client = "192.0.2.1".parse()?;
+    /// ips.try_visit(client)?;
+    /// assert_eq!(ips.try_visit(client).unwrap_err().retry_after(), Some(Duration::from_secs(180)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn try_visit(&self, address: IpAddr) -> Decision {
         let group = self.prefixes.group(address).address();

@@ -49,6 +49,15 @@ impl<K: Key> Lockout<K> {
     }
 
     /// Starts an attempt, unless `key` is banned. Call it before checking the password.
+    ///
+    /// ```
+    /// # use limiter_ipcooldown::*;
+    /// # use std::time::Duration;
+    /// let logins: Lockout<String> = Lockout::new(BanRule::new("1/hour".parse()?, Duration::from_secs(900))?);
+    /// drop(logins.attempt("alice")?); // the password was wrong
+    /// assert_eq!(logins.attempt("alice").unwrap_err().reason(), Reason::Blocked);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn attempt<Q: KeyRef<K> + ?Sized>(&self, key: &Q) -> Result<LoginAttempt, Denied>
     where
         K: Borrow<Q>,
@@ -65,6 +74,16 @@ impl<K: Key> Lockout<K> {
     }
 
     /// Ends `key`'s ban, and forgets its failures and earlier bans.
+    ///
+    /// ```
+    /// # use limiter_ipcooldown::*;
+    /// # use std::time::Duration;
+    /// let logins: Lockout<String> = Lockout::new(BanRule::new("1/hour".parse()?, Duration::from_secs(900))?);
+    /// drop(logins.attempt("alice")?);
+    /// logins.unban("alice");
+    /// assert!(logins.attempt("alice").is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn unban<Q: KeyRef<K> + ?Sized>(&self, key: &Q)
     where
         K: Borrow<Q>,
@@ -80,6 +99,15 @@ impl LoginAttempt {
     }
 
     /// Takes this attempt back. Earlier failures still count.
+    ///
+    /// ```
+    /// # use limiter_ipcooldown::*;
+    /// # use std::time::Duration;
+    /// let logins: Lockout<String> = Lockout::new(BanRule::new("1/hour".parse()?, Duration::from_secs(900))?);
+    /// logins.attempt("alice")?.succeed();
+    /// assert!(logins.attempt("alice").is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn succeed(self) {
         self.0.cancel();
     }

@@ -21,13 +21,13 @@ pub(crate) struct KeyName {
 
 impl KeyName {
     pub(crate) fn new(prefix: &str, letter: u8, name: &str, key: &KeyBytes) -> Self {
-        let (tag, mut bytes) = (tag_of(key), SmallVec::<[u8; 128]>::new());
+        let (tag, mut bytes) = (tag_of(key), SmallVec::<u8, 128>::new());
         for piece in [prefix.as_bytes(), b"{", &tag_text(tag), b"}", &[letter, b':']] {
-            bytes.extend_from_slice(piece);
+            bytes.extend_from_slice_copy(piece);
         }
         write_name(&mut bytes, name);
         bytes.push(if key.is_digest() { b'#' } else { b':' });
-        bytes.extend_from_slice(key.as_bytes());
+        bytes.extend_from_slice_copy(key.as_bytes());
         Self { tag, bytes: bytes.as_slice().into() }
     }
 
@@ -64,12 +64,12 @@ fn tag_text(tag: u16) -> [u8; 4] {
 }
 
 /// The name then ends at the first `:` or `#`, whatever follows.
-fn write_name(bytes: &mut SmallVec<[u8; 128]>, name: &str) {
+fn write_name(bytes: &mut SmallVec<u8, 128>, name: &str) {
     for byte in name.bytes() {
         match byte {
-            b'%' => bytes.extend_from_slice(b"%25"),
-            b':' => bytes.extend_from_slice(b"%3A"),
-            b'#' => bytes.extend_from_slice(b"%23"),
+            b'%' => bytes.extend_from_slice_copy(b"%25"),
+            b':' => bytes.extend_from_slice_copy(b"%3A"),
+            b'#' => bytes.extend_from_slice_copy(b"%23"),
             _ => bytes.push(byte),
         }
     }

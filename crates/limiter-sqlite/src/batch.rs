@@ -45,7 +45,7 @@ struct Row<'a> {
 pub(crate) struct Applied {
     pub(crate) verdicts: Result<Verdicts, Outage>,
     /// The rows that it depends on.
-    rows: SmallVec<[usize; 2]>,
+    rows: SmallVec<usize, 2>,
 }
 
 impl BatchSettings {
@@ -72,7 +72,7 @@ impl<'a> Batch<'a> {
     /// Takes all of the job's steps, or none.
     pub(crate) fn apply(&mut self, job: &'a [Step]) -> Result<Applied, FileError> {
         let rows =
-            job.iter().map(|step| self.find(&step.key)).collect::<Result<SmallVec<_>, _>>()?;
+            job.iter().map(|step| self.find(&step.key)).collect::<Result<SmallVec<_, 2>, _>>()?;
         for (step, &row) in job.iter().zip(&rows) {
             let Row { stored, record, .. } = &mut self.rows[row];
             let obstacle = match record {

@@ -50,7 +50,7 @@ impl Drop for Checkpoints {
 
 /// Each pass has less to copy than the one before, and only the last keeps writers out.
 fn checkpoint(file: &Path) -> rusqlite::Result<()> {
-    let connection = file::connect(file)?;
+    let mut connection = file::connect(file)?;
     file::leave_as_it_is(&connection, true)?;
     // It holds the write lock while it waits for readers, so it must not wait for long.
     connection.busy_handler(Some(|tries| {

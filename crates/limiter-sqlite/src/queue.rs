@@ -19,7 +19,7 @@ const MOST_QUEUED: usize = 100_000;
 pub(crate) enum Operation {
     /// Finds out whether the file can be written.
     Probe,
-    Apply(SmallVec<[Step; 1]>),
+    Apply(SmallVec<Step, 1>),
     Scan {
         name: String,
         from: ScanCursor,

@@ -2,7 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use limiter_core::Nanos;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::lines::Lines;
 
@@ -69,7 +69,7 @@ impl Part {
 #[derive(Clone)]
 #[must_use = "a claim takes nothing until it is acquired or reserved"]
 pub struct StoreClaim {
-    parts: SmallVec<[Part; 1]>,
+    parts: SmallVec<Part, 1>,
     timeout: Nanos,
     jitter: Nanos,
     priority: Option<i32>,
@@ -79,10 +79,21 @@ pub struct StoreClaim {
 
 impl StoreClaim {
     pub(crate) fn new(subject: Subject, cost: u64) -> Self {
-        Self { parts: smallvec![Part { subject, cost }], ..Self::from_iter([]) }
+        Self { parts: [Part { subject, cost }].into(), ..Self::from_iter([]) }
     }
 
     /// Adds the parts of `other`. The shorter timeout, the longer jitter and the higher priority apply.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// let team = store.limiter::<str>("teams", "3/day".parse::<Plan>()?)?.key("acme");
+    /// assert_eq!(alice.claim(4).and(team.claim(4)).try_acquire().await.unwrap_err().limit(), 1);
+    /// assert_eq!(alice.peek(0).await?.remaining(), 10);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn and(mut self, other: Self) -> Self {
         self.parts.extend(other.parts);
         Self {
@@ -96,6 +107,18 @@ impl StoreClaim {
 
     /// Waits no longer than `timeout`, and one last round trip. A wait that only another process's
     /// refund could shorten to that fails at once.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// alice.try_acquire_n(10).await?;
+    /// let denied = alice.claim(1).timeout(Duration::from_secs(5)).acquire().await.unwrap_err();
+    /// assert_eq!(denied.reason(), Reason::TimedOut);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: timeout.into(), ..self }
     }

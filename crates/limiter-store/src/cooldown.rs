@@ -80,6 +80,17 @@ impl StoreCooldown {
     }
 
     /// Admits `address` if its cooldown is over, and starts a new one.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let signups = store.cooldown("signup", CooldownRule::new(Duration::from_secs(180))?)?;
+    /// signups.try_visit("2001:db8::1".parse()?).await?;
+    /// assert!(signups.try_visit("2001:db8::2".parse()?).await.is_err()); // the same /64
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn try_visit(&self, address: IpAddr) -> Decision {
         match self.visitor(address) {
             Ok(visitor) => self.visits.try_acquire(&visitor).await,

@@ -39,6 +39,18 @@ impl<Q: StoreKey + ?Sized> StoreInFlight<Q> {
     }
 
     /// Takes a seat if `key` has one free now.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let exports = store.in_flight::<str>("exports", 3)?;
+    /// let running = exports.try_acquire("alice").await?;
+    /// assert_eq!(exports.key("alice").free().await?, 2);
+    /// drop(running);
+    /// assert_eq!(exports.key("alice").free().await?, 3);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn try_acquire(
         &self,
         key: &Q,
@@ -48,6 +60,17 @@ impl<Q: StoreKey + ?Sized> StoreInFlight<Q> {
     }
 
     /// Waits for a seat, for up to `timeout`. `Duration::MAX` is no timeout.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let exports = store.in_flight::<str>("exports", 3)?;
+    /// let _running = exports.acquire("alice", Duration::from_secs(5)).await?;
+    /// assert_eq!(exports.key("alice").free().await?, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn acquire(
         &self,
         key: &Q,

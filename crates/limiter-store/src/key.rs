@@ -54,14 +54,14 @@ macro_rules! keys {
 }
 
 keys!(|key| key, for str, String, [u8], Vec<u8>);
-keys!(|key| SmallVec::<[u8; 40]>::from_slice(itoa::Buffer::new().format(*key).as_bytes()), for u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
+keys!(|key| SmallVec::<u8, 40>::from(itoa::Buffer::new().format(*key).as_bytes()), for u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 
 /// The text of `key`, which is `address`. `Display` would take longer than the decision.
-fn address_text(key: impl Display, address: IpAddr) -> SmallVec<[u8; 48]> {
+fn address_text(key: impl Display, address: IpAddr) -> SmallVec<u8, 48> {
     let mut text = SmallVec::new();
     if let IpAddr::V4(v4) = address {
         for octet in v4.octets() {
-            text.extend(itoa::Buffer::new().format(octet).bytes().chain([b'.']));
+            text.extend(itoa::Buffer::new().format(octet).bytes().chain(*b"."));
         }
         text.pop();
     } else {
@@ -147,7 +147,7 @@ impl KeyBytes {
 
     #[cold]
     fn fill_with_digest(&mut self, long: &[u8]) {
-        write!(&mut self.bytes[..], "{:x}", Sha256::digest(long)).expect("it has 64 digits");
+        hex::encode_to_slice(Sha256::digest(long), &mut self.bytes).expect("it has 64 digits");
         (self.len, self.is_digest) = (LONGEST_VERBATIM as u8, true);
     }
 

@@ -15,6 +15,15 @@ pub struct KeyLimit(pub(crate) Subject);
 
 impl KeyLimit {
     /// Takes a permit if it is there now.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// assert_eq!(alice.try_acquire().await?.remaining(), 9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn try_acquire(&self) -> Decision {
         self.try_acquire_n(1).await
     }
@@ -46,6 +55,15 @@ impl KeyLimit {
     }
 
     /// What [`try_acquire_n`](Self::try_acquire_n) would answer. It writes nothing.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// assert_eq!(alice.peek(0).await?.remaining(), 10);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn peek(&self, n: u64) -> Decision {
         let plan = self.0.plan();
         if let Some(allowed) = self.0.limiter.peek_leased(&self.0.key, &plan, n) {
@@ -58,6 +76,15 @@ impl KeyLimit {
     }
 
     /// Waits until it has a permit.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// assert_eq!(alice.acquire().await?.remaining(), 9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn acquire(&self) -> Decision {
         self.acquire_n(1).await
     }
@@ -68,11 +95,31 @@ impl KeyLimit {
     }
 
     /// A request for `n` permits, to give a timeout, a priority, a receipt or more limits.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// assert_eq!(alice.claim(4).priority(1).acquire().await?.remaining(), 6);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn claim(&self, n: u64) -> StoreClaim {
         StoreClaim::new(self.0.clone(), n)
     }
 
     /// Each limit's quota, remaining permits and reset time, and any block. It writes nothing.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// alice.try_acquire_n(3).await?;
+    /// let usage = alice.usage().await?;
+    /// assert_eq!((usage.limits[0].remaining, usage.blocked_for), (7, None));
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     ///
     /// # Errors
     ///
@@ -96,11 +143,34 @@ impl KeyLimit {
     /// token bucket saves nothing up during one.
     ///
     /// It holds under any plan, and leaves the key's usage under the plan that it had.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// alice.block_for(Duration::from_secs(60)).await?;
+    /// assert_eq!(alice.try_acquire().await.unwrap_err().reason(), Reason::Blocked);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn block_for(&self, duration: Duration) -> Confirmation {
         self.change(Action::Block(duration.into()))
     }
 
     /// Forgets the usage under any plan, and ends any block. Receipts from before then refund nothing.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// alice.block_for(Duration::from_secs(60)).await?;
+    /// alice.reset().await?;
+    /// assert!(alice.try_acquire().await.is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn reset(&self) -> Confirmation {
         self.change(Action::Reset)
     }

@@ -41,6 +41,17 @@ impl<Q: StoreKey + ?Sized> StoreLockout<Q> {
     }
 
     /// Starts an attempt, unless `key` is banned. Call it before checking the password.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let logins = store.lockout::<str>("login", BanRule::new("1/hour".parse()?, Duration::from_secs(900))?)?;
+    /// drop(logins.attempt("alice").await?); // the password was wrong
+    /// assert_eq!(logins.attempt("alice").await.unwrap_err().reason(), Reason::Blocked);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn attempt(
         &self,
         key: &Q,
@@ -55,6 +66,18 @@ impl<Q: StoreKey + ?Sized> StoreLockout<Q> {
     }
 
     /// Ends `key`'s ban, and forgets its failures and earlier bans.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let logins = store.lockout::<str>("login", BanRule::new("1/hour".parse()?, Duration::from_secs(900))?)?;
+    /// drop(logins.attempt("alice").await?);
+    /// logins.unban("alice").await?;
+    /// assert!(logins.attempt("alice").await.is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn unban(&self, key: &Q) -> Confirmation {
         self.0.reset(key)
     }
@@ -87,6 +110,17 @@ impl StoreLoginAttempt {
     }
 
     /// Takes this attempt back. Earlier failures still count.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let logins = store.lockout::<str>("login", BanRule::new("1/hour".parse()?, Duration::from_secs(900))?)?;
+    /// logins.attempt("alice").await?.succeed().await?;
+    /// assert!(logins.attempt("alice").await.is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn succeed(self) -> Confirmation {
         self.0.cancel()
     }

@@ -63,6 +63,13 @@ impl Plan {
     }
 
     /// This plan's limits, and then those of `other`.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// let plan = "10/s".parse::<Plan>()?.and(SlidingLog::new("300/min".parse()?));
+    /// assert_eq!(plan.to_string(), "10/s, 300/min");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[must_use]
     pub fn and(self, other: impl Into<Self>) -> Self {
         let other = other.into();
@@ -85,6 +92,14 @@ impl Plan {
 
     /// Whether the plan can be used. One that comes with a call, and cannot, refuses that call with
     /// [`Reason::InvalidPlan`].
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// let plan: Plan = "10/s".parse()?;
+    /// assert!(plan.check().is_ok());
+    /// assert!(plan.and(TokenBucket::new("20/s".parse()?)).check().is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///

@@ -66,6 +66,16 @@ impl StoreReceipt {
     /// Replaces each estimate with its true cost, in the order of the claim. A seat's is ignored.
     ///
     /// If there is not one cost for each part, the estimates stand and the confirmation fails.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// alice.claim(2).try_reserve().await?.settle(9).await?;
+    /// assert_eq!(alice.peek(0).await?.remaining(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn settle(self, actual: impl Costs) -> Confirmation {
         let (actual, parts) = (actual.costs(), self.holds.len());
         if actual.len() != parts {
@@ -85,6 +95,16 @@ impl StoreReceipt {
     }
 
     /// Gives everything back, because the work was not done.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// alice.claim(8).try_reserve().await?.cancel().await?;
+    /// assert_eq!(alice.peek(0).await?.remaining(), 10);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn cancel(self) -> Confirmation {
         self.close(|_| 0)
     }
@@ -123,13 +143,13 @@ pub(crate) struct Charged {
 pub(crate) struct Hold {
     subject: Subject,
     /// Empty once it is settled.
-    charges: SmallVec<[Charged; 1]>,
+    charges: SmallVec<Charged, 1>,
     renewal: Option<Renewal>,
 }
 
 impl Hold {
     pub(crate) fn new(subject: &Subject, charges: impl Iterator<Item = Charged>) -> Option<Self> {
-        let charges: SmallVec<_> =
+        let charges: SmallVec<_, 1> =
             charges.filter(|it| it.mark.is_some() || it.local.is_some()).collect();
         let Charged { spec, mark, .. } = charges.first()?;
         let seat =

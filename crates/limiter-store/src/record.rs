@@ -21,7 +21,7 @@ use stored::Stored;
 /// All that a store keeps for one key under one name.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
-    limits: SmallVec<[Stored; 1]>,
+    limits: SmallVec<Stored, 1>,
     /// Only in a store that processes share.
     turns: Option<Box<Turns>>,
 }

@@ -5,7 +5,6 @@ use std::task::{Wake, Waker};
 
 use limiter_core::{Alarm, Nanos};
 use parking_lot::Mutex;
-use smallvec::smallvec;
 
 use crate::key::KeyBytes;
 use crate::limiter_state::LimiterState;
@@ -61,9 +60,10 @@ impl Wake for Seat {
         let Some(limiter) = self.limiter.upgrade() else { return };
         let subject = Subject { limiter, key: self.key.clone(), own_plan: None };
         let send = |action| {
-            let job: Job = smallvec![
-                subject.step(subject.plan().successor_of(&self.spec).unwrap_or(&self.spec), action)
-            ];
+            let job: Job =
+                [subject
+                    .step(subject.plan().successor_of(&self.spec).unwrap_or(&self.spec), action)]
+                .into();
             drop(subject.change_alike(job));
         };
         send(Action::Renew(self.mark));

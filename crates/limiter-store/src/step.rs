@@ -11,9 +11,9 @@ use crate::settings::LimitSpec;
 use crate::turns::{Turn, TurnKind};
 
 /// Steps that are taken together.
-pub(crate) type Job = SmallVec<[Step; 1]>;
+pub(crate) type Job = SmallVec<Step, 1>;
 /// The verdict of each step that decides.
-pub type Verdicts = SmallVec<[Verdict; 1]>;
+pub type Verdicts = SmallVec<Verdict, 1>;
 
 /// One thing done to one limit of one key.
 ///

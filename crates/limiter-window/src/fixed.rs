@@ -59,6 +59,16 @@ impl FixedWindow {
     /// on Monday, on the 1st of the month, or on 1 January.
     ///
     /// Windows of several units, such as 3 months, are counted from the start of 1970.
+    ///
+    /// ```
+    /// # use limiter_window::*;
+    /// # use std::time::Duration;
+    /// let clock = ManualClock::new();
+    /// clock.advance(Duration::from_secs(45));
+    /// let limiter = Limiter::with_clock(FixedWindow::new("10/min".parse()?).aligned(), clock);
+    /// assert_eq!(limiter.try_acquire()?.reset_after(), Duration::from_secs(15));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[must_use]
     pub fn aligned(self) -> Self {
         self.with_calendar(self.edges.calendar.or(Calendar::usual(self.edges.period)))

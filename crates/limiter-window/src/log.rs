@@ -44,6 +44,14 @@ impl SlidingLog {
     /// requests take up to that long to reach it. A waiter can be charged up to 10 ms before it
     /// wakes, so allow for that too.
     ///
+    /// ```
+    /// # use limiter_window::*;
+    /// # use std::time::Duration;
+    /// let limiter = Limiter::new(SlidingLog::new("10/min".parse()?).margin(Duration::from_secs(1))?);
+    /// assert_eq!(limiter.try_acquire()?.reset_after(), Duration::from_secs(61));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If `margin` is not less than the period.

@@ -50,6 +50,14 @@ impl SlidingWindow {
 
     /// Sets the number of slots. Each takes 8 bytes a key.
     ///
+    /// ```
+    /// # use limiter_window::*;
+    /// # use std::time::Duration;
+    /// let limiter = Limiter::with_clock(SlidingWindow::new("10/min".parse()?).slots(2)?, ManualClock::new());
+    /// assert_eq!(limiter.try_acquire()?.reset_after(), Duration::from_secs(90));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If `slots` is outside 1 to 1,000.

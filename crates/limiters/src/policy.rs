@@ -62,6 +62,14 @@ pub struct Policy {
 impl Policy {
     /// The limiter that this describes. `name` labels its metrics, its headers and its keys in Redis.
     ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// let policy: Policy = toml::from_str("quota = '10/day'")?;
+    /// assert_eq!(policy.build::<str>("api").await?.try_acquire("alice").await?.remaining(), 9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the store is Redis and refuses this program, cannot compute these settings exactly, or has
@@ -126,6 +134,15 @@ impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
     ///
     /// Usage is kept while the algorithm and the store stay the same. Another algorithm or store
     /// starts with none. A limiter from a [`Store`] stays there unless the policy names a store.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// let api = toml::from_str::<Policy>("quota = '10/day'")?.build::<str>("api").await?;
+    /// api.apply(&toml::from_str("quota = 'unlimited'")?).await?;
+    /// assert_eq!(api.plan(), Plan::unlimited());
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     ///
     /// # Errors
     ///

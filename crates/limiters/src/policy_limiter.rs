@@ -60,49 +60,142 @@ impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
     }
 
     /// Takes one of `key`'s permits if it is there now.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// assert_eq!(api.try_acquire("alice").await?.remaining(), 9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     #[inline]
     pub fn try_acquire(&self, key: &Q) -> impl Future<Output = Decision> + Send + use<Q> {
         self.try_acquire_n(key, 1)
     }
 
     /// Takes `n` of `key`'s permits if they are all there now.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// assert_eq!(api.try_acquire_n("alice", 8).await?.remaining(), 2);
+    /// assert_eq!(api.try_acquire_n("alice", 3).await.unwrap_err().reason(), Reason::Limited);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     #[inline]
     pub fn try_acquire_n(&self, key: &Q, n: u64) -> impl Future<Output = Decision> + Send + use<Q> {
         StoreLimiter::acquire_through::<false>(KeyBytes::of(key), n, self.0.current.load())
     }
 
     /// What [`try_acquire_n`](Self::try_acquire_n) would answer. It writes nothing.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// assert_eq!(api.peek("alice", 4).await?.remaining(), 6);
+    /// assert_eq!(api.peek("alice", 0).await?.remaining(), 10);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn peek(&self, key: &Q, n: u64) -> impl Future<Output = Decision> + Send + use<Q> {
         self.0.current.load().peek(key, n)
     }
 
     /// Waits until it has one of `key`'s permits. Each key has its own queue in each process.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// let clock = ManualClock::new();
+    /// let store = Store::open_with("memory", OnOutage::Local, StoreOptions::new().manual_clock(clock.clone())).await?;
+    /// let api = store.limiter::<str>("api", "1/min".parse::<Plan>()?)?;
+    /// api.acquire("alice").await?;
+    /// api.acquire("alice").await?;
+    /// assert_eq!(clock.now(), Duration::from_secs(60));
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn acquire(&self, key: &Q) -> impl Future<Output = Decision> + Send + use<Q> {
         self.acquire_n(key, 1)
     }
 
     /// Waits until it has `n` of `key`'s permits.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// assert_eq!(api.acquire_n("alice", 4).await?.remaining(), 6);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn acquire_n(&self, key: &Q, n: u64) -> impl Future<Output = Decision> + Send + use<Q> {
         StoreLimiter::acquire_through::<true>(KeyBytes::of(key), n, self.0.current.load())
     }
 
     /// Forgets `key`'s usage and ends any block on it, whatever plans it has had.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// api.try_acquire_n("alice", 10).await?;
+    /// api.reset("alice").await?;
+    /// assert_eq!(api.peek("alice", 0).await?.remaining(), 10);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn reset(&self, key: &Q) -> Confirmation {
         self.0.current.load().reset(key)
     }
 
     /// One key's limits, for timeouts, priorities, receipts, blocks, usage and claims.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// let alice = api.key("alice");
+    /// assert_eq!(alice.try_acquire().await?.remaining(), 9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn key(&self, key: &Q) -> KeyLimit {
         self.0.current.load().key(key)
     }
 
     /// [`key`](Self::key) under a plan of its own, such as one from your database. Every call applies
     /// its plan, so pass it each time.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// let pro: Plan = "500/day".parse()?;
+    /// assert_eq!(api.key_with("alice", &pro).try_acquire().await?.remaining(), 499);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn key_with(&self, key: &Q, plan: &Plan) -> KeyLimit {
         self.0.current.load().key_with(key, plan)
     }
 
     /// Changes the plan for every clone. Each key takes it up at its next request.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// api.try_acquire_n("alice", 8).await?;
+    /// api.reconfigure("100/day".parse::<Plan>()?)?;
+    /// assert_eq!(api.peek("alice", 0).await?.remaining(), 92);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     ///
     /// # Errors
     ///
@@ -113,6 +206,17 @@ impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
 
     /// Lets this process take permits ahead for its busy keys, and spend them in memory for up to `time`.
     /// `None` turns that off. It replaces the store's own [setting](crate::StoreOptions::lease).
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// api.set_lease(Some(Duration::from_secs(1)))?;
+    /// assert_eq!(api.try_acquire("alice").await?.remaining(), 9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     ///
     /// # Errors
     ///
@@ -127,16 +231,48 @@ impl<Q: StoreKey + ?Sized> PolicyLimiter<Q> {
     }
 
     /// The page of live keys that starts at `from`, or the first.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// api.try_acquire("alice").await?;
+    /// assert_eq!(api.keys(None).await?.keys[0].key, b"alice");
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn keys(&self, from: Option<PageCursor>) -> Result<Page, StoreError> {
         self.0.current.load_full().keys(from).await
     }
 
     /// The page of blocked keys that starts at `from`, or the first.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// api.try_acquire("alice").await?;
+    /// api.key("mallory").block_for(Duration::from_secs(60)).await?;
+    /// assert!(api.blocked_keys(None).await?.keys.iter().map(|it| &it.key).eq([b"mallory"]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn blocked_keys(&self, from: Option<PageCursor>) -> Result<Page, StoreError> {
         self.0.current.load_full().blocked_keys(from).await
     }
 
     /// The keys that this process has refused most, up to 32, from the most refused down.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// api.try_acquire_n("mallory", 11).await.unwrap_err();
+    /// assert_eq!(api.most_refused()[0].key, b"mallory");
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn most_refused(&self) -> Vec<RefusedKey> {
         self.0.current.load().most_refused()
     }

@@ -33,6 +33,15 @@ impl Store {
     /// Opens `memory`, a file like `sqlite:limits.db` (feature `sqlite`), or a Redis URL (feature `redis`).
     /// `on_outage` says who decides when the store does not; memory has no outages.
     ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// let store = Store::open("memory", OnOutage::Local).await?;
+    /// assert!(store.ready().await.is_ok());
+    /// assert!(Store::open("limits.db", OnOutage::Local).await.is_err()); // it lacks `sqlite:`
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
+    ///
     /// # Errors
     ///
     /// If `url` is none of those, or the store is of no use to this program, as with a wrong password or a
@@ -79,6 +88,15 @@ impl Store {
     ///
     /// Every process that uses the name shares the limits.
     ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<u64>("api", SlidingLog::new("10/min".parse()?))?;
+    /// assert_eq!(api.try_acquire(&7).await?.remaining(), 9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
+    ///
     /// # Errors
     ///
     /// If `name` is empty or above 128 bytes, the store cannot run `plan`, or another limiter on this
@@ -93,6 +111,15 @@ impl Store {
 
     /// [`limiter`](Self::limiter) with shadow mode, ceilings or other options. Start from
     /// [`options`](Self::options) to keep the store's clock.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter_with::<str>("api", Plan::zero(), store.options().shadow(true))?;
+    /// assert_eq!(api.try_acquire("alice").await?.shadowed(), Some(Reason::ZeroQuota));
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn limiter_with<Q: StoreKey + ?Sized>(
         &self,
         name: &str,
@@ -110,6 +137,16 @@ impl Store {
     }
 
     /// At most `most` requests at a time for each key, from 1 to 10,000.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let exports = store.in_flight::<str>("exports", 1)?;
+    /// let _running = exports.try_acquire("alice").await?;
+    /// assert_eq!(exports.try_acquire("alice").await.unwrap_err().reason(), Reason::Busy);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn in_flight<Q: StoreKey + ?Sized>(
         &self,
         name: &str,
@@ -119,6 +156,16 @@ impl Store {
     }
 
     /// Bans a key after too many failed logins.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let logins = store.lockout::<str>("login", BanRule::new("5/10min".parse()?, Duration::from_secs(900))?)?;
+    /// assert_eq!(logins.attempt("alice").await?.remaining(), 4);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn lockout<Q: StoreKey + ?Sized>(
         &self,
         name: &str,
@@ -128,6 +175,17 @@ impl Store {
     }
 
     /// One visit per address per period.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let signups = store.cooldown("signup", CooldownRule::new(Duration::from_secs(180))?)?;
+    /// signups.try_visit("192.0.2.1".parse()?).await?;
+    /// assert!(signups.try_visit("192.0.2.1".parse()?).await.is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn cooldown(&self, name: &str, rule: CooldownRule) -> Result<StoreCooldown, ConfigError> {
         StoreCooldown::new(&self.engine, name, rule, self.on_outage, self.options())
     }
@@ -135,12 +193,34 @@ impl Store {
     /// Confirms that every settlement, block, reset and release so far has reached the store, and so has
     /// whatever was admitted during an outage. Leases go back first. It also fails if any change has been
     /// lost since the last flush.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # use std::time::Duration;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// drop(api.key("mallory").block_for(Duration::from_secs(60)));
+    /// store.flush().await?;
+    /// assert_eq!(api.try_acquire("mallory").await.unwrap_err().reason(), Reason::Blocked);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn flush(&self) -> Confirmation {
         self.engine.flush()
     }
 
     /// For shutdown: fails every waiter, present and future, with
     /// [`Reason::Closed`](crate::Reason::Closed). Calls that do not wait go on working.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let api = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?;
+    /// store.close();
+    /// assert_eq!(api.acquire("alice").await.unwrap_err().reason(), Reason::Closed);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub fn close(&self) {
         self.engine.close();
     }

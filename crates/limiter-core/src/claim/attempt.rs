@@ -90,14 +90,14 @@ pub(super) struct Attempt<'a, const N: usize> {
     parts: &'a [Part; N],
     goal: Goal,
     /// In the order of their addresses, which is the order in which every claim locks.
-    demands: SmallVec<[Demand<'a>; N]>,
+    demands: SmallVec<Demand<'a>, N>,
     /// Waiters that have become first, to be woken once no lock is held.
-    promoted: SmallVec<[Arc<Signal>; N]>,
+    promoted: SmallVec<Arc<Signal>, N>,
 }
 
 impl<'a, const N: usize> Attempt<'a, N> {
     pub(super) fn new(parts: &'a [Part; N], goal: Goal) -> Self {
-        let mut demands = SmallVec::<[Demand<'a>; N]>::new();
+        let mut demands = SmallVec::<Demand<'a>, N>::new();
         for (position, part) in parts.iter().enumerate() {
             let cell = &*part.cell;
             match demands.binary_search_by_key(&address(cell), |demand| address(demand.cell)) {
@@ -179,7 +179,7 @@ impl<'a, const N: usize> Attempt<'a, N> {
             return work(self, held);
         };
         cell.visit(&mut |contents| {
-            let mut locked = SmallVec::<[&mut AnyContents; N]>::new();
+            let mut locked = SmallVec::<&mut AnyContents, N>::new();
             held.iter_mut().for_each(|earlier| locked.push(earlier));
             locked.push(contents);
             self.lock_rest(&mut locked, work);

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::{Algorithm, Decision, Monitor, Quota};
 
 /// The status of each limit that had a say in a decision.
-pub type Statuses = SmallVec<[LimitStatus; 1]>;
+pub type Statuses = SmallVec<LimitStatus, 1>;
 
 /// One limit just after a decision, as a client is told of it.
 #[derive(Clone, Debug)]

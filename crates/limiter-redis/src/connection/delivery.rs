@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use limiter_core::Outage;
 use limiter_store::backend::{Action, Goal, Verdicts};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::queue::{Entry, Outcome};
 use super::send::{OnRepeat, send};
@@ -83,8 +83,8 @@ async fn send_once(
 
 /// Answers the entry's callers, unless it has to be sent again.
 fn deliver(entry: &mut Entry, reply: &mut ScriptReply<'_>, is_undeclared: bool) {
-    let mut outcomes: SmallVec<[Outcome; 1]> =
-        smallvec![Ok(entry.earlier_verdicts.take().map_or_else(Verdicts::new, |it| *it))];
+    let mut outcomes: SmallVec<Outcome, 1> =
+        [Ok(entry.earlier_verdicts.take().map_or_else(Verdicts::new, |it| *it))].into();
     let earlier = outcomes[0].as_ref().map_or(0, Verdicts::len);
     outcomes.resize_with(entry.callers.len(), || Ok(Verdicts::new()));
     let (mut wanted, mut may_have_moved) = (Vec::new(), false);

@@ -3,7 +3,6 @@
 //! Silence or a broken socket takes the link down. While it is down callers are answered at once,
 //! and only a background task talks to the server, until it answers again.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -171,18 +170,14 @@ impl Shared {
             () = session.fallen_silent(self.deadline) => Outage::Timeout,
             () = session.closed() => Outage::Disconnected,
             _ = state.wait_for(|state| matches!(state, State::Down(_))) => Outage::Disconnected,
-            never = self.stay_signed_in(session, credentials) => match never {},
+            never = self.stay_signed_in(session, credentials) => never,
         })
     }
 
     /// Some services close a connection when the token that it signed in with expires.
-    async fn stay_signed_in(
-        &self,
-        session: &Session,
-        first: Option<RedisCredentials>,
-    ) -> Infallible {
+    async fn stay_signed_in(&self, session: &Session, first: Option<RedisCredentials>) -> ! {
         let (Some(source), Some(mut current)) = (&self.dialer.credentials, first) else {
-            return std::future::pending().await;
+            std::future::pending().await
         };
         loop {
             tokio::time::sleep(current.refresh_after).await;

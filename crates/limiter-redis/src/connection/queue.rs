@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
 use limiter_store::backend::Verdicts;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::script::ScriptSteps;
 use limiter_core::Outage;
@@ -33,7 +33,7 @@ pub(super) type Caller = oneshot::Sender<Outcome>;
 /// A job, and everyone who asked for the same.
 pub(super) struct Entry {
     pub(super) job: ScriptSteps,
-    pub(super) callers: SmallVec<[Caller; 1]>,
+    pub(super) callers: SmallVec<Caller, 1>,
     /// Of the steps that were taken, when the rest has to be sent again.
     pub(super) earlier_verdicts: Option<Box<Verdicts>>,
 }
@@ -110,7 +110,7 @@ impl Queue {
         for step in &job {
             self.recent[bucket(step.key.tag)] = self.taken.wrapping_add(self.entries.len());
         }
-        let entry = Entry { job, callers: smallvec![caller], earlier_verdicts: None };
+        let entry = Entry { job, callers: [caller].into(), earlier_verdicts: None };
         self.effort += entry.effort();
         self.entries.push_back(entry);
     }

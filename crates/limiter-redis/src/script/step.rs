@@ -8,7 +8,7 @@ use super::spec::ScriptSpec;
 use crate::key::KeyName;
 
 /// Steps that one run of the script takes together.
-pub(crate) type ScriptSteps = SmallVec<[ScriptStep; 1]>;
+pub(crate) type ScriptSteps = SmallVec<ScriptStep, 1>;
 
 /// One thing done to one key.
 #[derive(Clone)]

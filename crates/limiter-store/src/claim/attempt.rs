@@ -17,7 +17,7 @@ use crate::turns::TurnKind;
 
 pub(super) struct Attempt<'a> {
     pub(super) parts: &'a [Part],
-    snapshot: SmallVec<[PartSnapshot; 2]>,
+    snapshot: SmallVec<PartSnapshot, 2>,
     pub(super) goal: Goal,
     rank: Rank,
     waiting: Option<Waiting>,
@@ -49,7 +49,7 @@ struct PartSnapshot {
 const MOST_IN_A_JOB: usize = 64;
 
 /// Parts, by position, that one job decides.
-pub(super) type Group = SmallVec<[usize; 4]>;
+pub(super) type Group = SmallVec<usize, 4>;
 
 impl<'a> Attempt<'a> {
     pub(super) fn new(claim: &'a StoreClaim, goal: Goal) -> Self {
@@ -76,7 +76,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// For each part, the head of the line that it is behind.
-    pub(super) fn heads(&self) -> SmallVec<[Option<LineHead>; 2]> {
+    pub(super) fn heads(&self) -> SmallVec<Option<LineHead>, 2> {
         let is_following = self.waiting.is_some_and(|waiting| waiting.is_following);
         let head = |(part, snapshot): (&Part, &PartSnapshot)| {
             (!snapshot.is_shadow && !is_following)
@@ -130,7 +130,7 @@ impl<'a> Attempt<'a> {
                 });
             match group {
                 Some(group) => group.push(index),
-                None => groups.push(Group::from_elem(index, 1)),
+                None => groups.push([index].into()),
             }
         }
         groups

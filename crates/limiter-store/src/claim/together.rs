@@ -20,7 +20,7 @@ const LONG_JOB: usize = 192;
 /// An attempt, while it is being made.
 struct Running<'a> {
     attempt: Attempt<'a>,
-    heads: SmallVec<[Option<LineHead>; 2]>,
+    heads: SmallVec<Option<LineHead>, 2>,
     goal: Goal,
     groups: Vec<Group>,
     outcomes: Outcomes<'a>,
@@ -30,7 +30,7 @@ struct Running<'a> {
 struct SharedJob<'a> {
     dispatcher: &'a Arc<Dispatcher>,
     job: Job,
-    pieces: SmallVec<[Piece; 1]>,
+    pieces: SmallVec<Piece, 1>,
 }
 
 struct Piece {
@@ -68,14 +68,14 @@ async fn run(all: &mut [Running<'_>]) {
 
 /// Asks about each attempt that has a goal, and has not been refused.
 async fn ask<'a>(all: &mut [Running<'a>], goal_of: impl Fn(&Running<'a>) -> Option<Goal>) {
-    let mut calls = SmallVec::<[SharedJob<'a>; 1]>::new();
+    let mut calls = SmallVec::<SharedJob<'a>, 1>::new();
     for (number, running) in all.iter().enumerate() {
         if let Some(goal) = goal_of(running).filter(|_| running.outcomes.refusal().is_none()) {
             (0..running.groups.len())
                 .for_each(|group| running.add_to(&mut calls, number, group, goal));
         }
     }
-    let replies: SmallVec<[_; 1]> =
+    let replies: SmallVec<_, 1> =
         calls.iter().map(|call| call.dispatcher.decide(&call.job)).collect();
     for (SharedJob { job, pieces, .. }, reply) in calls.into_iter().zip(replies) {
         let mut answer = reply.outcome().await;
@@ -123,7 +123,7 @@ impl<'a> Running<'a> {
     /// Puts a group's steps at the end of an earlier attempt's job, or else in a new one.
     fn add_to(
         &self,
-        calls: &mut SmallVec<[SharedJob<'a>; 1]>,
+        calls: &mut SmallVec<SharedJob<'a>, 1>,
         attempt: usize,
         group: usize,
         goal: Goal,

@@ -15,6 +15,15 @@ impl StoreClaim {
     }
 
     /// Takes the permits if every limit has them now.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// assert_eq!(alice.claim(4).try_acquire().await?.remaining(), 6);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn try_acquire(&self) -> Decision {
         self.take(false).await
     }
@@ -48,16 +57,44 @@ impl StoreClaim {
     ///
     /// Dropping the future costs nothing. If that is during the round trip that grants it, the permits go
     /// to the next waiter, and are lost only if there is none that they cover.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// assert_eq!(alice.claim(4).acquire().await?.remaining(), 6);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn acquire(&self) -> Decision {
         self.take(true).await
     }
 
     /// Like [`try_acquire`](Self::try_acquire), with a receipt to settle at the true cost.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// assert_eq!(alice.claim(8).try_reserve().await?.allowed().remaining(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn try_reserve(&self) -> Result<StoreReceipt, Denied> {
         together::alone(Attempt::new(self, Goal::Reserve)).await.into_receipt()
     }
 
     /// Like [`acquire`](Self::acquire), with a receipt to settle at the true cost.
+    ///
+    /// ```
+    /// # use limiters::*;
+    /// # pollster::block_on(async {
+    /// # let store = Store::open("memory", OnOutage::Local).await?;
+    /// let alice = store.limiter::<str>("api", "10/day".parse::<Plan>()?)?.key("alice");
+    /// alice.claim(8).reserve().await?.settle(3).await?;
+    /// assert_eq!(alice.peek(0).await?.remaining(), 7);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
     pub async fn reserve(&self) -> Result<StoreReceipt, Denied> {
         wait::in_line(self, Goal::Reserve).await.into_receipt()
     }

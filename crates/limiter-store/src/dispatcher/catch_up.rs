@@ -7,7 +7,6 @@
 use std::sync::Arc;
 
 use limiter_core::{Algorithm, Nanos, Outage};
-use smallvec::smallvec;
 
 use super::Dispatcher;
 use crate::background::spawn;
@@ -158,7 +157,7 @@ impl Dispatcher {
             let actual = receipt.actual.await.unwrap_or(receipt.estimate);
             let key = reserve.key.clone();
             let settlement = Step { action: Action::Settle { mark, actual }, ..reserve };
-            drop(this.change(key, smallvec![settlement], Job::new()));
+            drop(this.change(key, [settlement].into(), Job::new()));
         };
         spawn(handover).detach();
     }

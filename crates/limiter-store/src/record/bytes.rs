@@ -17,8 +17,9 @@ use settings::StoredSettings;
 impl Record {
     /// Its bytes, which end with their checksum.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let bytes = postcard::to_extend(&(&*self.limits, &self.turns), Vec::with_capacity(128));
-        let mut bytes = bytes.expect("a vector takes any bytes");
+        let mut bytes = Vec::with_capacity(128);
+        postcard::to_extend(&(&*self.limits, &self.turns), &mut bytes)
+            .expect("a vector takes any bytes");
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes
     }

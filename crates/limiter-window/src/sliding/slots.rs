@@ -2,7 +2,7 @@
 
 use limiter_core::backend::Rate;
 use limiter_core::{Nanos, Quota};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 pub(super) const DEFAULT_SLOTS: usize = 10;
 
@@ -23,7 +23,7 @@ pub(super) struct Counts {
     newest: u64,
     total: u64,
     /// By age: `by_age[0]` is slot `newest`.
-    by_age: SmallVec<[u64; DEFAULT_SLOTS + 1]>,
+    by_age: SmallVec<u64, { DEFAULT_SLOTS + 1 }>,
     /// Admissions before this had expired under earlier settings, and are in none of the slots.
     since: Nanos,
 }
@@ -44,7 +44,12 @@ impl Slots {
     }
 
     pub(super) fn unused(&self) -> Counts {
-        Counts { newest: 0, total: 0, by_age: smallvec![0; self.count + 1], since: Nanos::ZERO }
+        Counts {
+            newest: 0,
+            total: 0,
+            by_age: core::iter::repeat_n(0, self.count + 1).collect(),
+            since: Nanos::ZERO,
+        }
     }
 
     #[inline]

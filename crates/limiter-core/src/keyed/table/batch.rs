@@ -17,7 +17,7 @@ impl<K: Key, A: Algorithm> Table<K, A> {
         mut requests: impl Iterator<Item = (&'k Q, u64)>,
         decisions: &mut Vec<Decision>,
     ) {
-        let mut chunk = SmallVec::<[_; BATCH_CHUNK]>::new();
+        let mut chunk = SmallVec::<_, BATCH_CHUNK>::new();
         loop {
             chunk.clear();
             chunk.extend(
