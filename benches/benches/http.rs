@@ -13,8 +13,8 @@ use axum::extract::ConnectInfo;
 use axum::http::response::Builder;
 use axum::http::{Request, Response};
 use futures::FutureExt;
-use limiter_benches::inputs::{self, round_robin};
-use limiter_benches::{Bench, each};
+use limiter_benches::Bench;
+use limiter_benches::inputs;
 use limiters::*;
 use tower::{Layer, Service, service_fn};
 use tower_governor::GovernorLayer;
@@ -43,7 +43,7 @@ fn main() {
     bench.case("HTTP layer: no headers", |case| {
         let theirs = GovernorLayer::<_, _, Body>::new(Arc::new(theirs().finish().unwrap()));
         case.figure("ours", None, added(app, ours().headers(HeaderStyle::Silent).layer(app)));
-        case.figure("tower_governor", 2.0, added(app, theirs.layer(app)));
+        case.figure("tower_governor", 1.5, added(app, theirs.layer(app)));
     });
     bench.case("HTTP layer: X-RateLimit headers, three to its two", |case| {
         let theirs =
@@ -112,16 +112,6 @@ fn main() {
         case.figure("ours", None, added(upstream, PaceLayer::new(key).layer(upstream)));
     });
     actix_web::rt::System::new().block_on(on_actix(&mut bench, bucket, quota));
-    bench.case("Policy: in memory, 1,000 keys", |case| {
-        let policy: Policy =
-            serde_json::from_str(r#"{"quota": "1/100s", "burst": 100000000}"#).unwrap();
-        let (limiter, names) =
-            (policy.build::<str>("api").now_or_never().unwrap().unwrap(), inputs::names(1_000));
-        let mut name = round_robin(&names);
-        case.ours(each(|| {
-            limiter.try_acquire(name()).now_or_never().is_some_and(|decision| decision.is_ok())
-        }));
-    });
 }
 
 async fn on_actix(bench: &mut Bench, bucket: TokenBucket, quota: governor::Quota) {

@@ -3,7 +3,7 @@ use core::fmt::Debug;
 use crate::clock::WallClock;
 use crate::{Allowed, Decision, Nanos, Quota};
 
-/// A rate-limiting rule: a pure step over settings (`self`), state, time and cost.
+/// A way to limit a rate: a pure step over settings (`self`), state, time and cost.
 ///
 /// An algorithm never reads a clock, locks or sleeps. Storage, keys, waiting, receipts and HTTP are
 /// written once around these methods, so an implementation gets all of them.

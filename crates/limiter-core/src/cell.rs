@@ -2,7 +2,7 @@
 //!
 //! The state lives in one of two places. While nothing but plain decisions happen and it packs, it
 //! is in an atomic word. Everything else takes the lock, moves the state into the [`Contents`], and
-//! puts it back in a word once the slot is quiet again.
+//! puts it back in a word once the cell is quiet again.
 
 use alloc::sync::Arc;
 

@@ -91,7 +91,7 @@ impl Pacer {
         let (pacer, call) = (self.clone(), call.clone());
         async move {
             let granted = limits.reserve(&call).await?;
-            let history = pacer.histories.of(host, granted.requests.any_limiter.now());
+            let history = pacer.histories.of(host, granted.requests.limiter.now());
             Ok(SentCall::new(granted, history, call, pacer.longest_block))
         }
     }

@@ -21,7 +21,7 @@ fn script_spec(spec: &LimitSpec) -> Result<Arc<ScriptSpec>, ConfigError> {
 }
 
 impl RedisBackend {
-    /// Fails before the servers have been reached, or for a rule that `check` would have refused.
+    /// Fails before the servers have been reached, or for a limit that `check` would have refused.
     fn steps(&self, job: &[backend::Step]) -> Result<ScriptSteps, Outage> {
         let (prefix, sharding) = (&self.0.options.prefix, self.0.sharding()?);
         let convert = |step: &backend::Step| {

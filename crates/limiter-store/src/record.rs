@@ -164,7 +164,7 @@ impl TableState for Record {
         self.expires_at()
     }
 
-    /// A plan that came with a call may be kept by this key alone, so each limit counts its rule.
+    /// A plan that came with a call may be kept by this key alone, so each limit counts its settings.
     #[inline]
     fn heap_bytes(&self) -> usize {
         let list =

@@ -202,9 +202,9 @@ impl Settings {
     }
 }
 
-/// Which of a key's stored limits of one algorithm a rule applies to.
+/// Which of a key's stored limits of one algorithm a [`LimitSpec`] applies to.
 ///
-/// It is the one stored under the rule's period. Failing that it is one that was stored alone, and so
+/// It is the one stored under the spec's period. Failing that it is one that was stored alone, and so
 /// under no period, if this lane takes it. Otherwise it is a new one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lane {
@@ -249,7 +249,7 @@ impl LimitSpec {
         Self { place, ..self }
     }
 
-    /// The rule in a store's own form. It is made once, and kept with the rule.
+    /// The spec in a store's own form. It is made once, and kept with the spec.
     pub fn prepared<T: Any + Send + Sync>(&self, prepare: impl Fn(&Self) -> T) -> Arc<T> {
         let kept = Arc::clone(self.prepared.get_or_init(|| Arc::new(prepare(self))));
         kept.downcast().unwrap_or_else(|_| Arc::new(prepare(self)))

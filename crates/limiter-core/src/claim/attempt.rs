@@ -123,7 +123,7 @@ impl<'a, const N: usize> Attempt<'a, N> {
 
     /// For a caller that does not wait.
     pub(super) fn at_once(mut self) -> Result<Admitted<N>, Denied> {
-        let result = self.locked(|attempt, locked| {
+        let result = self.with_all_locked(|attempt, locked| {
             attempt.judge(locked, Request::take, Nanos::ZERO);
             attempt
                 .refusal(locked, Ticket::LAST)
@@ -135,7 +135,7 @@ impl<'a, const N: usize> Attempt<'a, N> {
 
     /// For a caller that will wait up to `patience` more. It gets a place if it needs one.
     pub(super) fn in_line(mut self, place: &mut Option<Place>, patience: Nanos) -> Outcome<N> {
-        let outcome = self.locked(|attempt, locked| {
+        let outcome = self.with_all_locked(|attempt, locked| {
             let ticket = place.as_ref().map_or(Ticket::LAST, |place| place.ticket);
             attempt.judge(locked, Request::take_or_queue, MAX_LATENESS);
             let Some(denied) = attempt.refusal(locked, ticket) else {
@@ -164,7 +164,10 @@ impl<'a, const N: usize> Attempt<'a, N> {
         outcome
     }
 
-    fn locked<R>(&mut self, mut work: impl FnMut(&mut Self, &mut [&mut AnyContents]) -> R) -> R {
+    fn with_all_locked<R>(
+        &mut self,
+        mut work: impl FnMut(&mut Self, &mut [&mut AnyContents]) -> R,
+    ) -> R {
         let mut result = None;
         self.lock_rest(&mut [], &mut |attempt, locked| result = Some(work(attempt, locked)));
         result.expect("the innermost lock runs the work")

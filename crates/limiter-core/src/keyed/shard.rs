@@ -212,7 +212,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         &self.algorithm
     }
 
-    pub(super) fn cells(&self) -> impl ExactSizeIterator<Item = &Arc<Cell<A>>> {
+    pub(super) fn cells(&self) -> impl Iterator<Item = &Arc<Cell<A>>> {
         self.cells.iter().map(|(_, cell)| cell)
     }
 
@@ -239,7 +239,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     ) -> Option<(K, LimitState<A>)> {
         if let Some((key, own)) = remove(&mut self.own, hash, key) {
             self.uncount(&key, 0);
-            return Some((key, own.limit()));
+            return Some((key, own.limit_state()));
         }
         let (key, state) =
             self.take_packed(hash, key).or_else(|| remove(&mut self.plain, hash, key))?;

@@ -13,7 +13,7 @@ pub(super) type SharedHistory = Arc<Mutex<CallHistory>>;
 pub(super) struct CallHistory {
     pub(super) requests: Account,
     pub(super) tokens: Account,
-    pub(super) ceiling: Option<UpstreamLimit>,
+    pub(super) upstream_limit: Option<UpstreamLimit>,
 }
 
 #[derive(Default)]
@@ -46,8 +46,8 @@ pub(super) struct UpstreamLimit {
 }
 
 impl CallHistory {
-    fn has_ceiling(&self, now: Nanos) -> bool {
-        self.ceiling.is_some_and(|ceiling| ceiling.until > now)
+    fn has_upstream_limit(&self, now: Nanos) -> bool {
+        self.upstream_limit.is_some_and(|upstream_limit| upstream_limit.until > now)
     }
 }
 
@@ -60,7 +60,7 @@ impl Histories {
         let mut histories = self.0.lock();
         if histories.len() == histories.capacity() && !histories.contains_key(&host) {
             histories.retain(|_, history| {
-                Arc::strong_count(history) > 1 || history.lock().has_ceiling(now)
+                Arc::strong_count(history) > 1 || history.lock().has_upstream_limit(now)
             });
             let kept = histories.len();
             histories.shrink_to(2 * kept);

@@ -60,7 +60,7 @@ impl SentCall {
         let requests = Followed::new(granted.requests, &history, |it| &mut it.requests);
         let tokens =
             granted.tokens.map(|charged| Followed::new(charged, &history, |it| &mut it.tokens));
-        drop(requests.stop_at_ceiling());
+        drop(requests.stop_at_upstream_limit());
         Self { requests, tokens, seat: granted.seat, call, longest_block }
     }
 
@@ -80,11 +80,10 @@ impl SentCall {
         if let Some(tokens) = &mut tokens {
             tokens.lower(&hints, Unit::Tokens).await;
         }
-        requests.set_ceiling(&hints, longest_block);
+        requests.set_upstream_limit(&hints, longest_block);
         let pause = hints.pause().filter(|pause| !pause.is_zero());
-        let block =
-            pause.map(|pause| requests.charged.any_limiter.block_for(pause.min(longest_block)));
-        if let Some(block) = block.or_else(|| requests.stop_at_ceiling()) {
+        let block = pause.map(|pause| requests.charged.limiter.block_for(pause.min(longest_block)));
+        if let Some(block) = block.or_else(|| requests.stop_at_upstream_limit()) {
             block.await;
         }
         if call.cost.is_some() {
@@ -102,7 +101,7 @@ impl Followed {
         history: &SharedHistory,
         account: fn(&mut CallHistory) -> &mut Account,
     ) -> Self {
-        let (admitted_at, mut open) = (charged.any_limiter.now(), history.lock());
+        let (admitted_at, mut open) = (charged.limiter.now(), history.lock());
         let totals = &mut account(&mut open).totals;
         totals.sent += i128::from(charged.cost);
         Self {
@@ -130,16 +129,13 @@ impl Followed {
         };
         self.upstream = self.charged.statuses.iter().map(least).collect();
         for position in 0..self.upstream.len() {
-            let (now, since) = (self.charged.any_limiter.now(), self.admitted_at - TIME_TO_CHARGE);
+            let (now, since) = (self.charged.limiter.now(), self.admitted_at - TIME_TO_CHARGE);
             let Some((deficit, own_charges)) = self.book_deficit(position, since, now) else {
                 continue;
             };
             let span = Duration::from(now - self.admitted_at + TIME_TO_CHARGE);
-            let is_charged = self
-                .charged
-                .any_limiter
-                .charge(position, permits(deficit), span, own_charges)
-                .await;
+            let is_charged =
+                self.charged.limiter.charge(position, permits(deficit), span, own_charges).await;
             let mut history = self.history.lock();
             let Account { totals, lowered_at } = (self.account)(&mut history);
             if is_charged {
@@ -182,7 +178,7 @@ impl Followed {
     }
 
     /// The latest call's response replaces what earlier ones said.
-    fn set_ceiling(&self, hints: &Hints, longest: Duration) {
+    fn set_upstream_limit(&self, hints: &Hints, longest: Duration) {
         let windows = hints.allowances.iter().filter_map(|it| match (it.unit, it.reset?) {
             (Unit::Requests, Reset::MoreAfter(time)) => {
                 Some((it.remaining, std::cmp::Reverse(time)))
@@ -193,23 +189,24 @@ impl Followed {
             return;
         };
         let (said_at, until) =
-            (self.at_admission.sent, self.charged.any_limiter.now() + time.0.min(longest).into());
-        let ceiling = &mut self.history.lock().ceiling;
-        if ceiling.is_none_or(|earlier| earlier.said_at < said_at) {
-            *ceiling =
+            (self.at_admission.sent, self.charged.limiter.now() + time.0.min(longest).into());
+        let upstream_limit = &mut self.history.lock().upstream_limit;
+        if upstream_limit.is_none_or(|earlier| earlier.said_at < said_at) {
+            *upstream_limit =
                 Some(UpstreamLimit { said_at, reached_at: said_at + i128::from(remaining), until });
         }
     }
 
-    fn stop_at_ceiling(&self) -> Option<BoxFuture<()>> {
+    fn stop_at_upstream_limit(&self) -> Option<BoxFuture<()>> {
         let mut history = self.history.lock();
         let sent = history.requests.totals.sent;
-        let ceiling = history.ceiling.take_if(|ceiling| sent >= ceiling.reached_at)?;
+        let upstream_limit =
+            history.upstream_limit.take_if(|upstream_limit| sent >= upstream_limit.reached_at)?;
         drop(history);
-        let (any_limiter, until) = (&self.charged.any_limiter, ceiling.until);
-        Some(until - any_limiter.now())
+        let (limiter, until) = (&self.charged.limiter, upstream_limit.until);
+        Some(until - limiter.now())
             .filter(|time| time.0 > 0)
-            .map(|time| any_limiter.block_for(time.into()))
+            .map(|time| limiter.block_for(time.into()))
     }
 }
 

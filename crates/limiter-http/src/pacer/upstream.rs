@@ -46,7 +46,7 @@ impl Upstream {
         let mut charged = |limit: &KeyLimit, cost| {
             let receipt = receipts.next().expect("each part has a receipt");
             Charged {
-                any_limiter: Arc::new(limit.clone()),
+                limiter: Arc::new(limit.clone()),
                 cost,
                 statuses: statuses.next().unwrap_or_default(),
                 admission: Admission::with_receipt(receipt.allowed(), receipt),
@@ -78,7 +78,7 @@ pub(super) struct Granted {
 }
 
 pub(super) struct Charged {
-    pub(super) any_limiter: Arc<dyn AnyLimiter>,
+    pub(super) limiter: Arc<dyn AnyLimiter>,
     pub(super) cost: u64,
     /// Each of its limits, just after the charge.
     pub(super) statuses: Statuses,
@@ -87,21 +87,17 @@ pub(super) struct Charged {
 
 impl PacedLimits {
     pub(super) async fn reserve(&self, call: &Call) -> Result<Granted, Denied> {
-        let (limit, any_limiter) = match &self.0 {
+        let (limit, limiter) = match &self.0 {
             Source::Store(upstream) => return upstream.reserve(call).await,
-            Source::Limiter(limit, any_limiter) => (limit, Arc::clone(any_limiter)),
+            Source::Limiter(limit, limiter) => (limit, Arc::clone(limiter)),
             Source::Refused(denied) => return Err(*denied),
         };
         let mut ask = Ask::new(call.cost.unwrap_or(1));
         (ask.wait, ask.is_estimate) = (Some(call.timeout), call.cost.is_some());
         let admission = limit.ask(&(), ask).await?;
         let status = limit.status(&(), Ok(admission.allowed()));
-        let requests = Charged {
-            any_limiter,
-            cost: ask.cost,
-            statuses: status.into_iter().collect(),
-            admission,
-        };
+        let requests =
+            Charged { limiter, cost: ask.cost, statuses: status.into_iter().collect(), admission };
         Ok(Granted { requests, tokens: None, seat: None })
     }
 }

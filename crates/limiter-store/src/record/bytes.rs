@@ -51,7 +51,7 @@ impl Record {
 }
 
 impl LimitSpec {
-    /// This rule as a record's bytes keep it, which is without what belongs to one process: a bucket's
+    /// This limit as a record's bytes keep it, which is without what belongs to one process: a bucket's
     /// starting level, and how the wall clock stands. Steps on such a record must have it in this form.
     ///
     /// `wall_clock` is how the wall clock stands to the store's time, if they differ.

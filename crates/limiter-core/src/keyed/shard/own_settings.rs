@@ -54,7 +54,7 @@ impl<A: Algorithm> OwnSettings<A> {
         self.shared.algorithm.forget_at(&self.state())
     }
 
-    pub(super) fn limit(&self) -> LimitState<A> {
+    pub(super) fn limit_state(&self) -> LimitState<A> {
         let algorithm = self.shared.algorithm.clone();
         LimitState {
             state: self.state(),

@@ -18,6 +18,9 @@ pub(super) const SMALL_SHARD: usize = 64;
 /// nanoseconds to visit, so a flood at the ceiling spends about a tenth of its time sweeping.
 const REST_PER_KEY: u64 = 50;
 
+/// Cells that have come since a sweep this recent are likely to be wanted again, and cost less to keep than to make.
+const CELLS_REST: Nanos = Nanos(10_000_000);
+
 /// A locked shard that may gain or lose keys. The ceiling's count and the budget are put right when
 /// it is dropped, so a panic in a key's code cannot leak room.
 pub(super) struct Editor<'a, K: Key, A: Algorithm> {
@@ -102,9 +105,8 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
         home: Home,
         extra_bytes: usize,
     ) -> Option<()> {
-        // A few idle cells are likely to be wanted again, and cost less to keep than to make.
         let is_worth_a_sweep =
-            matches!(home, Home::States) || self.cells().len() >= SMALL_SHARD / 2;
+            matches!(home, Home::States) || self.now() >= self.guard.swept_at + CELLS_REST;
         if self.is_full(home)
             && is_worth_a_sweep
             && self.table.shards.sweep_at(self.index) <= self.now()
@@ -131,6 +133,7 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
         } else {
             0
         };
+        self.guard.swept_at = self.now();
         self.guard.rests_until = self.now() + Nanos(REST_PER_KEY * keys as u64);
         self.table
             .shards

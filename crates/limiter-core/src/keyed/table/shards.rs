@@ -17,6 +17,7 @@ pub(super) struct Guarded<K, A: Algorithm> {
     pub(super) shard: Shard<K, A>,
     /// This shard's part of the ceiling's count.
     pub(super) counted: usize,
+    pub(super) swept_at: Nanos,
     pub(super) rests_until: Nanos,
 }
 
@@ -74,7 +75,7 @@ impl<K: Key, A: Algorithm> Shards<K, A> {
     fn make(&self, index: usize) -> &Locked<K, A> {
         let (algorithm, budget) = (self.first_algorithm.clone(), Arc::clone(&self.budget));
         let shard = Shard::new(algorithm, self.hasher.clone(), budget, self.created);
-        let shard = Guarded { shard, counted: 0, rests_until: Nanos::ZERO };
+        let shard = Guarded { shard, counted: 0, swept_at: Nanos::ZERO, rests_until: Nanos::ZERO };
         let locked =
             Box::new(Locked { lock: Mutex::new(shard), sweep_at: AtomicU64::new(Nanos::NEVER.0) });
         let _making = self.making.lock();
