@@ -196,3 +196,17 @@ impl std::fmt::Debug for KeyBytes {
         f.debug_struct("KeyBytes").finish_non_exhaustive()
     }
 }
+
+#[test]
+fn a_key_of_any_length_keeps_its_bytes_or_becomes_a_digest() {
+    let bytes: Vec<u8> = (1..=65).collect();
+    for len in 0..=LONGEST_VERBATIM {
+        let key = KeyBytes::of(&bytes[..len]);
+        assert_eq!((key.as_bytes(), key.is_digest()), (&bytes[..len], false));
+        assert_ne!(key, KeyBytes::of(&[&bytes[..len], &[0]].concat()));
+    }
+    assert_eq!(
+        KeyBytes::of(&bytes).as_bytes(),
+        b"47e9b736f9001fab14640d9c915574c20669621520371f05a4b50906020dc49f"
+    );
+}
