@@ -13,8 +13,9 @@ use crate::clock::Time;
 use crate::error::FileError;
 use crate::tables::{RowId, Tables};
 
-/// Reading this much takes a few milliseconds. Further jobs go in the next transaction.
-const MOST_BYTES: usize = 2 << 20;
+/// Further jobs go in the next transaction, so that even a slow build ends each well within the
+/// deadline.
+const MOST_BYTES: usize = 256 << 10;
 
 /// What stays the same from one batch to the next.
 pub(crate) struct BatchSettings {
