@@ -4,7 +4,7 @@
 if letter == 's' then
   local WRAP = 2 ^ 52
   -- These keep one step short however long the log is.
-  local MOST_TRIMMED, MOST_REWRITTEN, MOST_UNJOINED = 64, 128, 1280
+  local MOST_TRIMMED, MOST_REWRITTEN, MOST_UNJOINED = 64, 128, 2304
   local permits, span = unpack('<I8I8', head, 3)
   local call, min, max = redis.call, math.min, math.max
   local key, at, total, used, newest_at

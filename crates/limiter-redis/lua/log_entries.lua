@@ -1,7 +1,7 @@
 -- Finding a sliding log's entries in its sorted set. Redis frees a set member by member, and stalls
 -- meanwhile. So the oldest entries of a long log are joined into `blocks` members of BLOCK_ENTRIES
 -- each, scored by their last time. Entries are counted from 1.
-local BLOCK_ENTRIES = 1023 -- with Redis's header, just under 16 KiB
+local BLOCK_ENTRIES = 2047 -- with Redis's header, just under 32 KiB
 local function entries_of(key, blocks)
   local joined, block_rank, block = blocks * BLOCK_ENTRIES, nil, nil
 

@@ -52,5 +52,5 @@ async fn one_that_is_joined_into_blocks_decides_as_in_memory() {
                 most_members.max(bench.server.try_run(("ZCARD", &keys(&bench.server)[0])).unwrap());
         }
     }
-    assert!((257..1_300).contains(&most_members), "{most_members}");
+    assert!((257..2_324).contains(&most_members), "{most_members}");
 }
