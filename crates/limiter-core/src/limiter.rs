@@ -102,7 +102,7 @@ impl<A: Algorithm> Limiter<A> {
     /// assert_eq!([soon(), soon(), soon()], [true, true, false]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn try_acquire_within(&self, n: u64, max_delay: Duration) -> Decision {
         let request = Request { max_delay: max_delay.into(), ..Request::take(n) };
         self.cell.decide(request)

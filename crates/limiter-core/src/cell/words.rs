@@ -32,11 +32,14 @@ impl<A: Algorithm> Words<A> {
     /// Decides without a lock, or returns `None` if this thread knows of no open word that will do.
     #[inline(always)]
     pub(super) fn decide(&self, clock: &SteadyClock, request: Request) -> Option<Decision> {
-        if self.has_moved.load(Relaxed) {
-            self.by_thread.get()?.as_deref()?.decide(clock, request)
+        let held;
+        let word = if self.has_moved.load(Relaxed) {
+            held = self.by_thread.get()?;
+            held.as_deref()?
         } else {
-            self.first.decide(clock, request)
-        }
+            &self.first
+        };
+        word.decide(clock, request)
     }
 
     /// Takes the state out of the word in use, if it was there.
