@@ -93,16 +93,17 @@ impl Bucket {
 
     #[inline]
     pub(crate) fn check(&self, state: &BucketState, now: Nanos, cost: u64) -> Decision {
-        // The cost comes off the size, which need not wait for the clock as the level does.
-        let (level, fits_up_to) =
-            (self.level(state, now), self.rate.permit_ticks(self.size - cost));
-        match fits_up_to.checked_sub(level) {
-            Some(room) => {
-                let level = level + self.rate.permit_ticks(cost);
-                Ok(Allowed::new(self.rate.permits(room), self.rate.time(level)))
-            }
-            None => Err(Denied::limited(self.rate.time(level - fits_up_to))),
+        let fits_up_to = self.rate.permit_ticks(self.size - cost);
+        let elapsed = self.rate.time_ticks(now - state.origin);
+        // `fits_at` leaves the time out, so that only a comparison has to wait for the clock.
+        if let Some(fits_at) = state.drained_at.checked_sub(fits_up_to)
+            && elapsed < fits_at
+        {
+            return Err(Denied::limited(self.rate.time(fits_at - elapsed)));
         }
+        let level = self.level(state, now);
+        let reset_after = self.rate.time(level + self.rate.permit_ticks(cost));
+        Ok(Allowed::new(self.rate.permits(fits_up_to - level), reset_after))
     }
 
     #[inline]
