@@ -35,10 +35,14 @@ impl Cleaner {
     }
 
     /// Asks for a sweep at `at`, unless one comes by then anyway.
+    #[inline]
     pub(super) fn call_at(&self, at: Nanos, clock: &SteadyClock) {
-        if at.0 >= self.due.load(Acquire) {
-            return;
+        if at.0 < self.due.load(Acquire) {
+            self.book(at, clock);
         }
+    }
+
+    fn book(&self, at: Nanos, clock: &SteadyClock) {
         // A supplied clock is user code, so alarms are booked and called off outside the lock.
         let sweeps = self.appointment.lock().sweeps;
         let mut alarm = Some(clock.chore(at, Waker::from(Arc::new(Visit(self.table.clone())))));

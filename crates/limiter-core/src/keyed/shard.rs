@@ -138,6 +138,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     }
 
     /// Decides for a key that is anywhere in this shard.
+    #[inline(always)]
     pub(super) fn decide_known<Q: KeyRef<K> + ?Sized>(
         &mut self,
         hash: u64,
@@ -203,6 +204,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
     }
 
     /// The decision for a key that is not here, and its state after that.
+    #[inline(always)]
     pub(super) fn decide_unknown(&self, request: Request) -> (Decision, A::State) {
         let mut state = self.unused.clone();
         (request.apply(&self.algorithm, &mut state, self.now), state)
@@ -258,6 +260,7 @@ impl<K: Key, A: Algorithm> Shard<K, A> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn insert(&mut self, hash: u64, key: K, entry: Entry<A>) {
         if self.packed.is_empty() {
             self.base = self.now;

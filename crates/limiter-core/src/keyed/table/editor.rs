@@ -68,6 +68,7 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
     }
 
     /// Whether the table would take `key`, with `extra_bytes` for its state or cell.
+    #[inline(always)]
     pub(super) fn has_room<Q: KeyRef<K> + ?Sized>(
         &self,
         hash: u64,
@@ -80,11 +81,16 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
         if ceiling.is_reached() || !context.budget.has_room(Purpose::NewKey, bytes) {
             return false;
         }
-        if !ceiling.is_half_full()
-            && context.budget.used() <= context.budget.limit(Purpose::NewKey) / 2
-        {
-            return true;
-        }
+        let is_half_full = ceiling.is_half_full()
+            || context.budget.used() > context.budget.limit(Purpose::NewKey) / 2;
+        !is_half_full || *evicts || self.is_within_share(hash, key, home)
+    }
+
+    /// Whether a table that is filling up may take one more address from the network of `key`.
+    #[inline(never)]
+    fn is_within_share<Q: KeyRef<K> + ?Sized>(&self, hash: u64, key: &Q, home: Home) -> bool {
+        let Table { ceiling, context, .. } = self.table;
+
         let in_bytes = context.budget.used() as f64 / context.budget.limit(Purpose::NewKey) as f64;
         // Past half of the bytes the shards cannot all double, so the room in this one may be its last.
         let in_shard = if in_bytes > 0.5 { self.occupancy(home) } else { 0.0 };
@@ -92,12 +98,11 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
         let has_had_its_share = |address| {
             crowding::has_had_its_share(address, self.sample_addresses(hash as usize), fullness)
         };
-        *evicts
-            || fullness < crowding::CROWDED
-            || !probe::borrowed_address(key).is_some_and(has_had_its_share)
+        fullness < crowding::CROWDED || !probe::borrowed_address(key).is_some_and(has_had_its_share)
     }
 
     /// Takes room for `key`. Expired keys go first if the shard would have to grow.
+    #[inline(always)]
     pub(super) fn reserve<Q: KeyRef<K> + ?Sized>(
         &mut self,
         hash: u64,
@@ -143,6 +148,7 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
         self.recount();
     }
 
+    #[inline(always)]
     fn recount(&mut self) {
         let gone = self.guard.counted - self.len();
         if gone > 0 {
@@ -182,6 +188,7 @@ impl<K: Key, A: Algorithm> Table<K, A> {
     }
 
     /// Unlocks, then makes sure that the cleaner knows of the shard's next expiry.
+    #[inline(always)]
     pub(super) fn finish(&self, editor: Editor<'_, K, A>) {
         let sweep_at = self.shards.sweep_at(editor.index);
         drop(editor);
