@@ -15,13 +15,16 @@ pub struct ClientAddress(pub IpAddr);
 impl ClientAddress {
     /// The address that a middleware found behind its [`Proxies`](crate::Proxies), or else the socket's
     /// peer.
-    #[inline]
+    #[inline(always)]
     pub fn of(request: &HttpRequest) -> Option<Self> {
-        request.extensions().get().copied().or_else(|| peer(request).map(Self))
+        match request.extensions().get() {
+            Some(&client) => Some(client),
+            None => peer(request).map(Self),
+        }
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn peer(request: &HttpRequest) -> Option<IpAddr> {
     request.peer_addr().map(|peer| peer.ip().to_canonical())
 }

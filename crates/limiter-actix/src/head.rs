@@ -3,24 +3,26 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use actix_web::http::header::{HeaderMap, HeaderName, HeaderValue};
+use actix_web::http::header::{HeaderName, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
-use limiter_http::adapter::{Headers, InnerLayers, Protocol, RequestHead, ResponseHead};
+use limiter_http::adapter::{
+    Headers, InnerLayers, LimitHeader, Protocol, RequestHead, ResponseHead,
+};
+use limiter_http::header_name;
 
-pub(crate) struct Request<'a> {
-    pub(crate) request: &'a HttpRequest,
-    pub(crate) client: Option<IpAddr>,
-}
+use crate::ClientAddress;
+
+pub(crate) struct Request<'a>(pub(crate) &'a HttpRequest);
 
 impl RequestHead for Request<'_> {
-    #[inline]
+    #[inline(always)]
     fn client(&self) -> Option<IpAddr> {
-        self.client
+        ClientAddress::of(self.0).map(|client| client.0)
     }
 
     fn path(&self) -> &str {
-        self.request.path()
+        self.0.path()
     }
 
     fn protocol(&self) -> Protocol {
@@ -28,36 +30,41 @@ impl RequestHead for Request<'_> {
     }
 }
 
-fn lines<'a>(
-    headers: &'a HeaderMap,
-    name: &http::HeaderName,
-) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a> {
-    headers.get_all(name_of(name)).map(HeaderValue::as_bytes)
-}
-
 impl Headers for Request<'_> {
     fn lines(&self, name: &http::HeaderName) -> impl DoubleEndedIterator<Item = &[u8]> {
-        lines(self.request.headers(), name)
+        self.0.headers().get_all(name.as_str()).map(HeaderValue::as_bytes)
     }
 }
 
 pub(crate) struct Response<'a, B>(pub(crate) &'a mut HttpResponse<B>);
 
-impl<B> Headers for Response<'_, B> {
-    fn lines(&self, name: &http::HeaderName) -> impl DoubleEndedIterator<Item = &[u8]> {
-        lines(self.0.headers(), name)
-    }
-}
-
 impl<B> ResponseHead for Response<'_, B> {
-    fn append(&mut self, name: http::HeaderName, value: http::HeaderValue) {
-        let (name, value) = convert(&name, &value);
-        self.0.headers_mut().append(name, value);
+    #[inline(always)]
+    fn lines(&self, header: LimitHeader) -> impl Iterator<Item = &[u8]> {
+        self.0.headers().get_all(header_name!(header)).map(HeaderValue::as_bytes)
     }
 
-    fn insert(&mut self, name: http::HeaderName, value: http::HeaderValue) {
-        let (name, value) = convert(&name, &value);
-        self.0.headers_mut().insert(name, value);
+    #[inline(always)]
+    fn append(&mut self, header: LimitHeader, value: &[u8]) {
+        self.0.headers_mut().append(header_name!(header), value.try_into().expect(ALIKE));
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, header: LimitHeader, value: Cow<'static, str>) {
+        let value = match value {
+            Cow::Borrowed(text) => HeaderValue::from_static(text),
+            Cow::Owned(text) => text.try_into().expect(ALIKE),
+        };
+        self.0.headers_mut().insert(header_name!(header), value);
+    }
+
+    #[inline(always)]
+    fn insert_new(&mut self, header: LimitHeader, value: Cow<'static, str>) -> bool {
+        let is_new = self.lines(header).next().is_none();
+        if is_new {
+            self.insert(header, value);
+        }
+        is_new
     }
 
     fn status(&self) -> http::StatusCode {
@@ -85,30 +92,16 @@ impl<B> ResponseHead for Response<'_, B> {
 
 const ALIKE: &str = "what is valid in one version of `http` is valid in the other";
 
-/// The names that go on every response, which then need no allocation.
-static USUAL_NAMES: [HeaderName; 5] = [
-    HeaderName::from_static("ratelimit"),
-    HeaderName::from_static("ratelimit-policy"),
-    HeaderName::from_static("x-ratelimit-limit"),
-    HeaderName::from_static("x-ratelimit-remaining"),
-    HeaderName::from_static("x-ratelimit-reset"),
-];
-
-fn name_of(name: &http::HeaderName) -> HeaderName {
-    let usual = USUAL_NAMES.iter().find(|usual| usual.as_str() == name.as_str()).cloned();
-    usual.unwrap_or_else(|| HeaderName::from_bytes(name.as_ref()).expect(ALIKE))
-}
-
-fn convert(name: &http::HeaderName, value: &http::HeaderValue) -> (HeaderName, HeaderValue) {
-    (name_of(name), HeaderValue::from_bytes(value.as_bytes()).expect(ALIKE))
-}
-
 pub(crate) fn response_of(response: http::Response<Bytes>) -> HttpResponse<Bytes> {
     let (head, text) = response.into_parts();
     let status = actix_web::http::StatusCode::from_u16(head.status.as_u16()).expect(ALIKE);
     let mut response = HttpResponse::with_body(status, text);
-    let mut converted = Response(&mut response);
-    head.headers.iter().for_each(|(name, value)| converted.append(name.clone(), value.clone()));
-    head.inner_layers().into_iter().for_each(|layers| converted.set_inner_layers(layers));
+    for (name, value) in &head.headers {
+        let name = HeaderName::from_bytes(name.as_ref()).expect(ALIKE);
+        response.headers_mut().append(name, value.as_bytes().try_into().expect(ALIKE));
+    }
+    if let Some(layers) = head.inner_layers() {
+        Response(&mut response).set_inner_layers(layers);
+    }
     response
 }

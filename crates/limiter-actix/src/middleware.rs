@@ -25,7 +25,7 @@ use crate::workers::shared_gate;
 #[must_use]
 pub struct RateLimit {
     gate: Arc<Gate>,
-    chooser: Chooser,
+    chooser: Option<Chooser>,
     /// Other workers find the limit by this, for as long as it lives. `gate` may be a changed copy.
     original: Option<Arc<Gate>>,
 }
@@ -47,12 +47,12 @@ impl RateLimit {
 
     /// Limits each client address with `limit`: any algorithm or plan, in any store.
     pub fn per_address_with(limit: impl Limit<IpKey> + 'static) -> Self {
-        Self::of(Gate::new(MISSING_PEER).per_address_with(limit), Chooser::None)
+        Self::of(Gate::new(MISSING_PEER).per_address_with(limit), None)
     }
 
     /// Asks `choose` for each request's [`Rule`].
     pub fn new(choose: impl Fn(&HttpRequest) -> Rule + Send + Sync + 'static) -> Self {
-        Self::of(Gate::new(MISSING_PEER), Chooser::Now(Arc::new(choose)))
+        Self::of(Gate::new(MISSING_PEER), Some(Chooser::Now(Arc::new(choose))))
     }
 
     /// Like [`new`](Self::new), for a rule that takes a look-up. The future may also fail with a [`Denied`].
@@ -65,15 +65,15 @@ impl RateLimit {
             let rule = choose(request);
             Box::pin(async { rule.await.into() })
         };
-        Self::of(Gate::new(MISSING_PEER), Chooser::Later(Arc::new(choose)))
+        Self::of(Gate::new(MISSING_PEER), Some(Chooser::Later(Arc::new(choose))))
     }
 
-    fn of(gate: Gate, chooser: Chooser) -> Self {
+    fn of(gate: Gate, chooser: Option<Chooser>) -> Self {
         Self { gate: Arc::new(gate), chooser, original: None }
     }
 
     fn shared(gate: Arc<Gate>) -> Self {
-        Self { original: Some(Arc::clone(&gate)), gate, chooser: Chooser::None }
+        Self { original: Some(Arc::clone(&gate)), gate, chooser: None }
     }
 
     /// Looks for the client's address behind `proxies`. Without this it is the socket's peer, and no

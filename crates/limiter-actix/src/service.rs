@@ -1,5 +1,4 @@
 use std::fmt;
-use std::net::IpAddr;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,8 +8,8 @@ use actix_web::body::{EitherBody, MessageBody};
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse};
 use actix_web::{Error, HttpMessage, HttpRequest};
 use bytes::Bytes;
-use limiter_http::Rule;
-use limiter_http::adapter::{Check, Gate, Outcome, Pass, Stacking};
+use limiter_http::adapter::{Check, ChecksOnThread, Gate, Outcome, Pass, Stacking};
+use limiter_http::{Proxies, Rule};
 
 use crate::address::peer;
 use crate::head::{Request, Response, response_of};
@@ -20,8 +19,6 @@ pub(crate) type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;
 
 #[derive(Clone)]
 pub(crate) enum Chooser {
-    /// The gate has a limit for each address.
-    None,
     Now(Arc<dyn Fn(&HttpRequest) -> Rule + Send + Sync>),
     Later(Arc<dyn Fn(HttpRequest) -> LocalFuture<Rule> + Send + Sync>),
 }
@@ -33,7 +30,8 @@ struct Shared<S> {
     inner: S,
     gate: Arc<Gate>,
     stacking: Stacking,
-    chooser: Chooser,
+    /// `None` if the gate has a limit for each address.
+    chooser: Option<Chooser>,
     _original: Option<Arc<Gate>>,
 }
 
@@ -41,7 +39,7 @@ impl<S> RateLimitService<S> {
     pub(crate) fn new(
         inner: S,
         gate: Arc<Gate>,
-        chooser: Chooser,
+        chooser: Option<Chooser>,
         _original: Option<Arc<Gate>>,
     ) -> Self {
         Self(Rc::new(Shared { inner, stacking: gate.stacking(), gate, chooser, _original }))
@@ -63,30 +61,37 @@ where
 
     #[inline]
     fn call(&self, request: ServiceRequest) -> Self::Future {
-        let (shared, client) = (&self.0, client_of(request.request(), &self.0.gate));
-        let outcome: LocalFuture<Outcome> = match &shared.chooser {
-            Chooser::Later(choose) => {
-                let (shared, head) = (Rc::clone(shared), request.request().clone());
-                let rule = choose(head.clone());
-                Box::pin(
-                    async move { shared.check(&head, client, Some(rule.await)).outcome().await },
-                )
+        let shared = &self.0;
+        if let Some(proxies) = &shared.gate.proxies {
+            note_client(request.request(), proxies);
+        }
+        let check = match &shared.chooser {
+            None => shared.gate.check(&shared.stacking, &Request(request.request())),
+            Some(Chooser::Now(choose)) => {
+                shared.check_rule(request.request(), choose(request.request()))
             }
-            chooser => {
-                let rule = if let Chooser::Now(choose) = chooser {
-                    Some(choose(request.request()))
-                } else {
-                    None
-                };
-                match shared.check(request.request(), client, rule) {
-                    Check::Done(outcome) => {
-                        return RateLimitFuture { stage: shared.proceed(request, outcome) };
-                    }
-                    Check::Pending(outcome) => Box::pin(outcome),
-                }
+            Some(Chooser::Later(choose)) => {
+                let (checker, head) = (Rc::clone(shared), request.request().clone());
+                let rule = choose(head.clone());
+                let outcome = async move { checker.check_rule(&head, rule.await).outcome().await };
+                return self.hold(request, outcome);
             }
         };
-        let shared = Rc::clone(shared);
+        match check {
+            Check::Done(outcome) => RateLimitFuture { stage: shared.proceed(request, outcome) },
+            Check::Pending(outcome) => self.hold(request, outcome),
+        }
+    }
+}
+
+impl<S: Service<ServiceRequest> + 'static> RateLimitService<S> {
+    #[inline(never)]
+    fn hold(
+        &self,
+        request: ServiceRequest,
+        outcome: impl Future<Output = Outcome> + 'static,
+    ) -> RateLimitFuture<S::Future> {
+        let shared = Rc::clone(&self.0);
         // Routing needs the request to itself, so the future that has a clone of it is dropped first.
         let next = Box::pin(async move {
             let outcome = outcome.await;
@@ -97,19 +102,21 @@ where
 }
 
 impl<S: Service<ServiceRequest>> Shared<S> {
-    #[inline]
-    fn check(&self, request: &HttpRequest, client: Option<IpAddr>, rule: Option<Rule>) -> Check {
-        self.gate.check(&self.stacking, &Request { request, client }, rule)
+    fn check_rule(&self, request: &HttpRequest, rule: Rule) -> Check {
+        self.gate.check_rule(&self.stacking, &Request(request), rule)
     }
 
-    #[inline]
+    #[inline(always)]
     fn proceed(&self, request: ServiceRequest, outcome: Outcome) -> Stage<S::Future> {
         match outcome {
             Ok(pass) => {
                 if let Some(meter) = pass.meter() {
                     request.extensions_mut().insert(meter);
                 }
-                Stage::Called { response: pass.watch(|| self.inner.call(request)), pass }
+                let before = ChecksOnThread::now();
+                let response = self.inner.call(request);
+                pass.look_for_inner_layer(before);
+                Stage::Called { response, pass }
             }
             Err(refusal) => Stage::Refused {
                 response: Some(Box::new(request.into_response(response_of(*refusal)))),
@@ -118,15 +125,11 @@ impl<S: Service<ServiceRequest>> Shared<S> {
     }
 }
 
-/// Finds the client's address, and leaves it for handlers if it is not just the peer.
-#[inline]
-fn client_of(request: &HttpRequest, gate: &Gate) -> Option<IpAddr> {
-    let Some(proxies) = &gate.proxies else {
-        return ClientAddress::of(request).map(|client| client.0);
-    };
-    let client = proxies.client(peer(request), &Request { request, client: None })?;
-    request.extensions_mut().insert(ClientAddress(client));
-    Some(client)
+/// Leaves the client's address in the request, for the gate and for handlers.
+fn note_client(request: &HttpRequest, proxies: &Proxies) {
+    if let Some(client) = proxies.client(peer(request), &Request(request)) {
+        request.extensions_mut().insert(ClientAddress(client));
+    }
 }
 
 pin_project_lite::pin_project! {
@@ -157,7 +160,10 @@ impl<F: Future<Output = Result<ServiceResponse<B>, Error>>, B: MessageBody> Futu
         loop {
             match stage.as_mut().project() {
                 Projected::Called { response, pass } => {
-                    let mut response = ready!(pass.watch(|| response.poll(cx)))?;
+                    let before = ChecksOnThread::now();
+                    let response = response.poll(cx);
+                    pass.look_for_inner_layer(before);
+                    let mut response = ready!(response)?;
                     let watch = pass.finish(&mut Response(response.response_mut()));
                     let body = |_: &mut _, body| EitherBody::Left {
                         body: RateLimitBody::new(body, watch),

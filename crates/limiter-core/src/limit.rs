@@ -267,7 +267,7 @@ impl<K: Key + Borrow<Q>, Q: KeyRef<K> + ?Sized, A: Algorithm> Limit<Q> for Keyed
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn ask(&self, key: &Q, ask: Ask) -> Answer {
         let plain = match ask {
             Ask { is_estimate: true, .. } => None,

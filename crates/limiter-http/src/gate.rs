@@ -15,7 +15,10 @@ use crate::rule::Pricer;
 use crate::stacking::{InnerLayers, Stacking, Stacks};
 use crate::{ClientKey, CostMeter, HeaderStyle, Proxies};
 
+mod by_address;
 pub(crate) mod check;
+
+use by_address::PerAddress;
 
 type EditRefusal = dyn Fn(Denied, &mut Response<Bytes>) + Send + Sync;
 
@@ -39,7 +42,7 @@ pub struct Gate {
 
 #[derive(Clone)]
 enum AddressLimit {
-    Plain(Arc<dyn Limit<IpKey>>),
+    Plain(Arc<dyn PerAddress>),
     Grouped(Arc<dyn Limit<ClientKey>>, Prefixes),
 }
 
@@ -74,13 +77,9 @@ impl Gate {
         Stacking::new(&self.stacks)
     }
 
-    fn uncounted(&self, stacking: &Stacking) -> Pass {
-        Pass::new(stacking, self.style, Statuses::new(), None)
-    }
-
     /// With no headers to write, it is only needed to tell an outer layer of a key that is spent.
     #[inline]
-    fn status<K>(&self, limit: &dyn Limit<K>, key: &K, decision: Decision) -> Statuses {
+    fn status<K>(&self, limit: &(impl Limit<K> + ?Sized), key: &K, decision: Decision) -> Statuses {
         let is_needed =
             self.style != HeaderStyle::Silent || !decision.is_ok_and(|it| it.remaining() > 0);
         is_needed

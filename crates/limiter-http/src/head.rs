@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
+use http::header::Entry;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, response};
 
 use crate::stacking::InnerLayers;
@@ -37,13 +38,63 @@ pub enum Protocol {
     GrpcByItsOwnWord,
 }
 
-/// A response, before its body.
-pub trait ResponseHead: Headers {
-    /// Adds a line to the header `name`.
-    fn append(&mut self, name: HeaderName, value: HeaderValue);
+/// A header that tells a client of its limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LimitHeader {
+    /// `RateLimit`.
+    State,
+    /// `RateLimit-Policy`.
+    Policy,
+    /// `X-RateLimit-Limit`.
+    XLimit,
+    /// `X-RateLimit-Remaining`.
+    XRemaining,
+    /// `X-RateLimit-Reset`.
+    XReset,
+}
 
-    /// Replaces the header `name`.
-    fn insert(&mut self, name: HeaderName, value: HeaderValue);
+impl LimitHeader {
+    /// Its name, in lower case.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::State => "ratelimit",
+            Self::Policy => "ratelimit-policy",
+            Self::XLimit => "x-ratelimit-limit",
+            Self::XRemaining => "x-ratelimit-remaining",
+            Self::XReset => "x-ratelimit-reset",
+        }
+    }
+}
+
+/// A [`LimitHeader`](crate::adapter::LimitHeader) as the `HeaderName` that is in scope, which is checked
+/// when it is compiled.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! header_name {
+    ($header:expr) => {
+        $crate::header_name!($header, State Policy XLimit XRemaining XReset)
+    };
+    ($header:expr, $($each:ident)*) => {{
+        use $crate::adapter::LimitHeader;
+        match $header {
+            $(LimitHeader::$each => const { HeaderName::from_static(LimitHeader::$each.as_str()) },)*
+        }
+    }};
+}
+
+/// A response, before its body. Every value that it is given is printable ASCII.
+pub trait ResponseHead {
+    /// The lines of `header`, in order.
+    fn lines(&self, header: LimitHeader) -> impl Iterator<Item = &[u8]>;
+
+    /// Adds a line to `header`.
+    fn append(&mut self, header: LimitHeader, value: &[u8]);
+
+    /// Replaces `header`.
+    fn insert(&mut self, header: LimitHeader, value: Cow<'static, str>);
+
+    /// Sets `header` unless the response has it, and says whether it did.
+    fn insert_new(&mut self, header: LimitHeader, value: Cow<'static, str>) -> bool;
 
     /// Its status.
     fn status(&self) -> StatusCode;
@@ -65,22 +116,37 @@ impl Headers for HeaderMap {
     }
 }
 
-impl Headers for response::Parts {
-    #[inline]
-    fn lines(&self, name: &HeaderName) -> impl DoubleEndedIterator<Item = &[u8]> {
-        self.headers.lines(name)
+const PRINTABLE: &str = "only printable ASCII is written";
+
+#[inline(always)]
+fn value_of(text: Cow<'static, str>) -> HeaderValue {
+    match text {
+        Cow::Borrowed(text) => HeaderValue::from_static(text),
+        Cow::Owned(text) => text.try_into().expect(PRINTABLE),
     }
 }
 
 impl ResponseHead for response::Parts {
-    #[inline]
-    fn append(&mut self, name: HeaderName, value: HeaderValue) {
-        self.headers.append(name, value);
+    #[inline(always)]
+    fn lines(&self, header: LimitHeader) -> impl Iterator<Item = &[u8]> {
+        self.headers.get_all(header_name!(header)).into_iter().map(HeaderValue::as_bytes)
     }
 
-    #[inline]
-    fn insert(&mut self, name: HeaderName, value: HeaderValue) {
-        self.headers.insert(name, value);
+    #[inline(always)]
+    fn append(&mut self, header: LimitHeader, value: &[u8]) {
+        self.headers.append(header_name!(header), value.try_into().expect(PRINTABLE));
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, header: LimitHeader, value: Cow<'static, str>) {
+        self.headers.insert(header_name!(header), value_of(value));
+    }
+
+    #[inline(always)]
+    fn insert_new(&mut self, header: LimitHeader, value: Cow<'static, str>) -> bool {
+        let Entry::Vacant(entry) = self.headers.entry(header_name!(header)) else { return false };
+        entry.insert(value_of(value));
+        true
     }
 
     fn status(&self) -> StatusCode {

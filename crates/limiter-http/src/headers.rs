@@ -1,19 +1,14 @@
 //! The headers that tell a client of its limit.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use http::{HeaderName, HeaderValue};
 use limiter_core::backend::{LimitRole, LimitStatus, Rate};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use crate::head::LimitHeader::{Policy, State, XLimit, XRemaining, XReset};
 use crate::head::ResponseHead;
-
-const RATELIMIT: HeaderName = HeaderName::from_static("ratelimit");
-const RATELIMIT_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
-const X_LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
-const X_REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
-const X_RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 
 /// The largest integer in a structured field (RFC 9651).
 const LARGEST_INTEGER: u64 = 999_999_999_999_999;
@@ -55,28 +50,29 @@ impl HeaderStyle {
 }
 
 fn write_ietf(response: &mut impl ResponseHead, status: &LimitStatus) {
-    let mut policy = distinct_name(response, status);
-    let mut state = Vec::with_capacity(policy.capacity());
-    state.extend_from_slice(&policy);
-    parameter(&mut state, b";r=", status.remaining);
-    if status.role == LimitRole::Seats {
-        parameter(&mut policy, b";q=", status.size);
-        policy.extend_from_slice(br#";qu="concurrent-requests""#);
+    let mut text = Vec::with_capacity(status.monitor.name().len() + ROOM_FOR_PARAMETERS);
+    write_distinct_name(&mut text, response, status);
+    let (name_len, is_seats) = (text.len(), status.role == LimitRole::Seats);
+    parameter(&mut text, b";r=", status.remaining);
+    if !is_seats {
+        parameter(&mut text, b";t=", reset(status));
+    }
+    response.append(State, &text);
+    text.truncate(name_len);
+    if is_seats {
+        parameter(&mut text, b";q=", status.size);
+        text.extend_from_slice(br#";qu="concurrent-requests""#);
     } else {
         let (permits, window) = quota_and_window(status);
-        parameter(&mut policy, b";q=", permits);
-        parameter(&mut policy, b";w=", window);
-        parameter(&mut state, b";t=", reset(status));
+        parameter(&mut text, b";q=", permits);
+        parameter(&mut text, b";w=", window);
     }
-    let value = |text| HeaderValue::try_from(text).expect("only printable ASCII was written");
-    response.append(RATELIMIT, value(state));
-    response.append(RATELIMIT_POLICY, value(policy));
+    response.append(Policy, &text);
 }
 
 /// The limit's name in quotes: its limiter's, then its period if that has several, then a number if the
 /// response has the name already.
-fn distinct_name(response: &impl ResponseHead, status: &LimitStatus) -> Vec<u8> {
-    let mut text = Vec::with_capacity(status.monitor.name().len() + ROOM_FOR_PARAMETERS);
+fn write_distinct_name(text: &mut Vec<u8>, response: &impl ResponseHead, status: &LimitStatus) {
     text.push(b'"');
     utf8_percent_encode(status.monitor.name(), NOT_IN_STRING)
         .for_each(|piece| text.extend_from_slice(piece.as_bytes()));
@@ -86,13 +82,12 @@ fn distinct_name(response: &impl ResponseHead, status: &LimitStatus) -> Vec<u8> 
     let stem = text.len();
     for number in 2.. {
         text.push(b'"');
-        if !response.lines(&RATELIMIT).any(|line| line.starts_with(&text)) {
+        if !response.lines(State).any(|line| line.starts_with(text)) {
             break;
         }
         text.truncate(stem);
         text.extend(format!("-{number}").bytes());
     }
-    text
 }
 
 /// The most that the limit holds, and the seconds that this takes to come back. The window is whole
@@ -107,16 +102,22 @@ fn quota_and_window(&LimitStatus { quota, size, .. }: &LimitStatus) -> (u64, u64
 }
 
 fn write_if_tightest(response: &mut impl ResponseHead, status: &LimitStatus) {
-    let shown = |name| str::from_utf8(response.lines(&name).next()?).ok()?.parse::<u64>().ok();
-    let is_tightest = shown(X_REMAINING).is_none_or(|remaining| {
-        status.remaining < remaining
-            || status.remaining == remaining && Some(reset(status)) > shown(X_RESET)
-    });
-    if is_tightest {
-        response.insert(X_LIMIT, number(status.size));
-        response.insert(X_REMAINING, number(status.remaining));
-        response.insert(X_RESET, number(reset(status)));
+    if !response.insert_new(XRemaining, number(status.remaining)) {
+        if !is_tighter_than_shown(response, status) {
+            return;
+        }
+        response.insert(XRemaining, number(status.remaining));
     }
+    response.insert(XLimit, number(status.size));
+    response.insert(XReset, number(reset(status)));
+}
+
+fn is_tighter_than_shown(response: &impl ResponseHead, status: &LimitStatus) -> bool {
+    let shown = |header| str::from_utf8(response.lines(header).next()?).ok()?.parse::<u64>().ok();
+    shown(XRemaining).is_none_or(|remaining| {
+        status.remaining < remaining
+            || status.remaining == remaining && Some(reset(status)) > shown(XReset)
+    })
 }
 
 fn reset(status: &LimitStatus) -> u64 {
@@ -124,15 +125,17 @@ fn reset(status: &LimitStatus) -> u64 {
 }
 
 /// Most counts are small, and their text is then borrowed instead of allocated.
-fn number(number: u64) -> HeaderValue {
+#[inline]
+fn number(number: u64) -> Cow<'static, str> {
     static SMALL: LazyLock<String> =
         LazyLock::new(|| (0..10_000).map(|n| format!("{n:4}")).collect());
     match number {
-        0..10_000 => HeaderValue::from_static(SMALL[number as usize * 4..][..4].trim_ascii_start()),
-        _ => number.into(),
+        0..10_000 => SMALL[number as usize * 4..][..4].trim_ascii_start().into(),
+        _ => number.to_string().into(),
     }
 }
 
+#[inline]
 fn parameter(text: &mut Vec<u8>, key: &[u8; 3], value: u64) {
     text.extend_from_slice(key);
     text.extend_from_slice(itoa::Buffer::new().format(value.min(LARGEST_INTEGER)).as_bytes());

@@ -37,8 +37,8 @@ pub mod adapter {
     pub use crate::body_end::BodyWatch;
     pub use crate::gate::check::{Check, PendingCheck};
     pub use crate::gate::{Gate, Outcome};
-    pub use crate::head::{Headers, Protocol, RequestHead, ResponseHead};
+    pub use crate::head::{Headers, LimitHeader, Protocol, RequestHead, ResponseHead};
     pub use crate::pass::Pass;
     pub use crate::refusal::refusal;
-    pub use crate::stacking::{InnerLayers, Stacking};
+    pub use crate::stacking::{ChecksOnThread, InnerLayers, Stacking};
 }

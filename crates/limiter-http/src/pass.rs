@@ -7,7 +7,7 @@ use limiter_core::backend::{LimitRole, LimitStatus, Statuses, SteadyClock};
 use crate::body_end::{BodyWatch, Settlement};
 use crate::head::ResponseHead;
 use crate::rule::Pricer;
-use crate::stacking::{InnerLayers, Stacking};
+use crate::stacking::{ChecksOnThread, InnerLayers, Stacking};
 use crate::{ClientKey, CostMeter, HeaderStyle};
 
 /// An admitted request: what is left to do once it has a response. Dropping it keeps the charge, and frees
@@ -59,31 +59,44 @@ impl Pass {
         }
     }
 
+    #[inline]
+    pub(crate) fn without_duties(stacking: &Stacking) -> Self {
+        Self { stacking: stacking.clone(), duties: None }
+    }
+
     /// What the request is to have among its extensions, if anything.
     #[inline]
     pub fn meter(&self) -> Option<CostMeter> {
         self.duties.as_ref()?.extra.as_ref()?.meter.clone()
     }
 
-    /// Runs `inner`, which calls the service or polls its response.
+    /// Notes whether another layer has decided since `before`, which was read just before the service was
+    /// called or its response polled.
     #[inline]
-    pub fn watch<T>(&self, inner: impl FnOnce() -> T) -> T {
-        self.stacking.watch(inner)
+    pub fn look_for_inner_layer(&self, before: ChecksOnThread) {
+        if ChecksOnThread::now() != before {
+            self.stacking.note_inner_layer();
+        }
     }
 
     /// Writes the headers and settles what can be. Keep what it returns with the response's body.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, response: &mut impl ResponseHead) -> Option<Box<BodyWatch>> {
-        let inner = response.inner_layers();
-        if inner.is_some() {
+        if response.inner_layers().is_some() {
             self.stacking.note_inner_layer();
         }
         self.stacking.note_response();
         let mut duties = self.duties.take()?;
-        let Duties { style, statuses, extra } = &mut *duties;
-        let watch = extra
-            .take()
-            .and_then(|extra| self.settle(*extra, statuses, inner.unwrap_or_default(), response));
+        self.carry_out(&mut duties, response)
+    }
+
+    #[inline(never)]
+    fn carry_out(
+        &self,
+        Duties { style, statuses, extra }: &mut Duties,
+        response: &mut impl ResponseHead,
+    ) -> Option<Box<BodyWatch>> {
+        let watch = extra.take().and_then(|extra| self.settle(*extra, statuses, response));
         style.write(response, statuses);
         watch
     }
@@ -92,7 +105,7 @@ impl Pass {
         &self,
         extra: Extra,
         statuses: &mut [LimitStatus],
-        inner: InnerLayers,
+
         response: &mut impl ResponseHead,
     ) -> Option<Box<BodyWatch>> {
         let Extra {
@@ -100,6 +113,8 @@ impl Pass {
             facts: RequestFacts { key, note, cost, pricer, has_receipt, has_seats },
             meter,
         } = extra;
+        let inner = response.inner_layers().unwrap_or_default();
+
         if let Some((id, clock)) = &note {
             let own = inner.spent.filter(|(spent, _)| Some(*spent) == key);
             self.stacking.set_spent(*id, clock.now(), own.map(|(_, time)| time));

@@ -24,6 +24,18 @@ const MOST_NOTES: usize = 65_536;
 
 thread_local!(static CHECKS: Cell<u32> = const { Cell::new(0) });
 
+/// How many requests have been put to any gate on this thread. It wraps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ChecksOnThread(u32);
+
+impl ChecksOnThread {
+    /// The count so far.
+    #[inline]
+    pub fn now() -> Self {
+        Self(CHECKS.get())
+    }
+}
+
 /// What layers tell those around them, in a response's extensions.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct InnerLayers {
@@ -69,16 +81,6 @@ impl Stacking {
         own.an_inner_layer.load(Relaxed)
             || !own.a_response.load(Relaxed)
                 && (others.an_inner_layer.load(Relaxed) || !others.a_response.load(Relaxed))
-    }
-
-    #[inline]
-    pub(crate) fn watch<T>(&self, inner: impl FnOnce() -> T) -> T {
-        let before = CHECKS.get();
-        let result = inner();
-        if CHECKS.get() != before {
-            self.note_inner_layer();
-        }
-        result
     }
 
     pub(crate) fn note_inner_layer(&self) {

@@ -15,23 +15,32 @@ pub struct ClientAddress(pub IpAddr);
 impl ClientAddress {
     /// The address that a layer found behind its [`Proxies`](crate::Proxies), or else the socket's
     /// peer.
-    #[inline]
+    #[inline(always)]
     pub fn of(extensions: &Extensions) -> Option<Self> {
-        extensions.get().copied().or_else(|| peer(extensions).map(Self))
+        match extensions.get() {
+            Some(&client) => Some(client),
+            None => peer(extensions).map(Self),
+        }
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn peer(extensions: &Extensions) -> Option<IpAddr> {
-    let peer: Option<SocketAddr> = None;
     #[cfg(feature = "axum")]
-    let peer = peer.or_else(|| extensions.get().map(|&ConnectInfo(peer)| peer));
+    if let Some(ConnectInfo::<SocketAddr>(peer)) = extensions.get() {
+        return Some(peer.ip().to_canonical());
+    }
+    other_peer(extensions).map(|peer| peer.ip().to_canonical())
+}
+
+fn other_peer(extensions: &Extensions) -> Option<SocketAddr> {
+    let peer = None;
     #[cfg(feature = "tonic")]
     let peer = peer
         .or_else(|| extensions.get::<tonic::transport::server::TcpConnectInfo>()?.remote_addr());
     #[cfg(feature = "axum")]
     let peer = peer.or_else(|| extensions.get().map(|&MockConnectInfo(peer)| peer));
-    peer.or_else(|| extensions.get().copied()).map(|peer| peer.ip().to_canonical())
+    peer.or_else(|| extensions.get().copied())
 }
 
 #[cfg(feature = "axum")]

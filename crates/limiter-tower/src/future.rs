@@ -4,7 +4,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::{Request, Response, request};
-use limiter_http::adapter::{Outcome, Pass};
+use limiter_http::adapter::{ChecksOnThread, Outcome, Pass};
 use tower_service::Service;
 
 use crate::RateLimitBody;
@@ -40,12 +40,15 @@ struct Held<S, In> {
 const FINISHED: &str = "polled after completion";
 
 impl<S: Service<Request<In>>, In> RateLimitFuture<S, In> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn call(service: &mut S, mut request: Request<In>, pass: Pass) -> Self {
         if let Some(meter) = pass.meter() {
             request.extensions_mut().insert(meter);
         }
-        Self { stage: Stage::Called { response: pass.watch(|| service.call(request)), pass } }
+        let before = ChecksOnThread::now();
+        let response = service.call(request);
+        pass.look_for_inner_layer(before);
+        Self { stage: Stage::Called { response, pass } }
     }
 
     pub(crate) fn held(service: S, body: In, decision: FutureOutcome) -> Self {
@@ -82,7 +85,10 @@ where
         loop {
             match self.as_mut().project().stage.project() {
                 Projected::Called { response, pass } => {
-                    let (mut head, body) = ready!(pass.watch(|| response.poll(cx)))?.into_parts();
+                    let before = ChecksOnThread::now();
+                    let response = response.poll(cx);
+                    pass.look_for_inner_layer(before);
+                    let (mut head, body) = ready!(response)?.into_parts();
                     let body = RateLimitBody::served(body, pass.finish(&mut head));
                     return Poll::Ready(Ok(Response::from_parts(head, body)));
                 }

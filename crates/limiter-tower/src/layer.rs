@@ -26,24 +26,24 @@ use crate::service::{Chooser, FutureRule};
 #[must_use]
 pub struct RateLimitLayer {
     gate: Arc<Gate>,
-    chooser: Chooser,
+    chooser: Option<Chooser>,
 }
 
 impl RateLimitLayer {
     /// Gives each client address a token bucket of `quota`, in memory. In headers and metrics, its name is
     /// the quota's text.
     pub fn per_address(quota: Quota) -> Self {
-        Self::of(Gate::new(MISSING_PEER).per_address(quota), Chooser::None)
+        Self::of(Gate::new(MISSING_PEER).per_address(quota), None)
     }
 
     /// [`per_address`](Self::per_address) with a name, and with the prefixes that make addresses one client.
     pub fn per_network(name: &str, quota: Quota, prefixes: Prefixes) -> Self {
-        Self::of(Gate::new(MISSING_PEER).per_network(name, quota, prefixes), Chooser::None)
+        Self::of(Gate::new(MISSING_PEER).per_network(name, quota, prefixes), None)
     }
 
     /// Limits each client address with `limit`: any algorithm or plan, in any store.
     pub fn per_address_with(limit: impl Limit<IpKey> + 'static) -> Self {
-        Self::of(Gate::new(MISSING_PEER).per_address_with(limit), Chooser::None)
+        Self::of(Gate::new(MISSING_PEER).per_address_with(limit), None)
     }
 
     /// Asks `choose` for each request's [`Rule`].
@@ -65,7 +65,7 @@ impl RateLimitLayer {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn new(choose: impl Fn(&request::Parts) -> Rule + Send + Sync + 'static) -> Self {
-        Self::of(Gate::new(MISSING_PEER), Chooser::Now(Arc::new(choose)))
+        Self::of(Gate::new(MISSING_PEER), Some(Chooser::Now(Arc::new(choose))))
     }
 
     /// Like [`new`](Self::new), for a rule that takes a look-up. The future may also fail with a [`Denied`].
@@ -77,10 +77,10 @@ impl RateLimitLayer {
             let rule = choose(request);
             Box::pin(async { rule.await.into() })
         };
-        Self::of(Gate::new(MISSING_PEER), Chooser::Later(Arc::new(choose)))
+        Self::of(Gate::new(MISSING_PEER), Some(Chooser::Later(Arc::new(choose))))
     }
 
-    fn of(gate: Gate, chooser: Chooser) -> Self {
+    fn of(gate: Gate, chooser: Option<Chooser>) -> Self {
         Self { gate: Arc::new(gate), chooser }
     }
 

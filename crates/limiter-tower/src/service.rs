@@ -1,12 +1,11 @@
 use std::fmt;
-use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http::{Request, Response, request};
-use limiter_http::Rule;
 use limiter_http::adapter::{Check, Gate, Stacking};
+use limiter_http::{Proxies, Rule};
 use tower_service::Service;
 
 use crate::address::peer;
@@ -18,8 +17,6 @@ pub(crate) type FutureRule = Pin<Box<dyn Future<Output = Rule> + Send>>;
 
 #[derive(Clone)]
 pub(crate) enum Chooser {
-    /// The gate has a limit for each address.
-    None,
     Now(Arc<dyn Fn(&request::Parts) -> Rule + Send + Sync>),
     Later(Arc<dyn Fn(Arc<request::Parts>) -> FutureRule + Send + Sync>),
 }
@@ -34,7 +31,8 @@ pub struct RateLimit<S> {
 struct Shared {
     gate: Arc<Gate>,
     stacking: Stacking,
-    chooser: Chooser,
+    /// `None` if the gate has a limit for each address.
+    chooser: Option<Chooser>,
 }
 
 impl<S, In, Out> Service<Request<In>> for RateLimit<S>
@@ -51,79 +49,93 @@ where
 
     #[inline]
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let Shared { gate, stacking, chooser } = &*self.shared;
-        let client = client_of(&mut request, gate);
-        let rule = match chooser {
-            Chooser::None => None,
-            Chooser::Now(choose) => {
-                let (head, body) = request.into_parts();
-                let rule = choose(&head);
-                request = Request::from_parts(head, body);
-                Some(rule)
-            }
-            Chooser::Later(choose) => {
-                let (head, body) = request.into_parts();
-                let (head, shared) = (Arc::new(head), Arc::clone(&self.shared));
-                let rule = choose(Arc::clone(&head));
-                return self.hold(
-                    body,
-                    Box::pin(async move {
-                        let rule = Some(rule.await);
-                        let check = shared.gate.check(
-                            &shared.stacking,
-                            &Head::of_parts(&head, client),
-                            rule,
-                        );
-                        (check.outcome().await, Arc::unwrap_or_clone(head))
-                    }),
-                );
-            }
-        };
-        match gate.check(stacking, &Head::of(&request, client), rule) {
-            Check::Done(Ok(pass)) => RateLimitFuture::call(&mut self.inner, request, pass),
-            Check::Done(Err(refusal)) => {
-                self.release_inner();
-                RateLimitFuture::refused(refusal)
-            }
-            Check::Pending(outcome) => {
-                let (head, body) = request.into_parts();
-                self.hold(body, Box::pin(async { (outcome.await, head) }))
-            }
+        let Self { inner, shared } = self;
+        if let Some(proxies) = &shared.gate.proxies {
+            note_client(&mut request, proxies);
+        }
+        match &shared.chooser {
+            None => proceed(inner, shared.gate.check(&shared.stacking, &Head(&request)), request),
+            Some(chooser) => call_by_rule(inner, shared, chooser, request),
         }
     }
 }
 
 impl<S> RateLimit<S> {
-    pub(crate) fn new(inner: S, gate: Arc<Gate>, chooser: Chooser) -> Self {
+    pub(crate) fn new(inner: S, gate: Arc<Gate>, chooser: Option<Chooser>) -> Self {
         Self { inner, shared: Arc::new(Shared { stacking: gate.stacking(), gate, chooser }) }
     }
 }
 
-impl<S: Clone> RateLimit<S> {
-    /// Gives up whatever the service reserved in becoming ready, which a clone does not have.
-    fn release_inner(&mut self) {
-        self.inner = self.inner.clone();
-    }
-
-    #[inline(never)]
-    fn hold<In>(&mut self, body: In, decision: FutureOutcome) -> RateLimitFuture<S, In>
-    where
-        S: Service<Request<In>>,
-    {
-        self.release_inner();
-        RateLimitFuture::held(self.inner.clone(), body, decision)
+#[inline(never)]
+fn call_by_rule<S: Service<Request<In>> + Clone, In>(
+    inner: &mut S,
+    shared: &Arc<Shared>,
+    chooser: &Chooser,
+    request: Request<In>,
+) -> RateLimitFuture<S, In> {
+    let (head, body) = request.into_parts();
+    match chooser {
+        Chooser::Now(choose) => {
+            let check = shared.check_rule(&head, choose(&head));
+            proceed(inner, check, Request::from_parts(head, body))
+        }
+        Chooser::Later(choose) => {
+            let (head, shared) = (Arc::new(head), Arc::clone(shared));
+            let rule = choose(Arc::clone(&head));
+            let decision = async move {
+                let check = shared.check_rule(&head, rule.await);
+                (check.outcome().await, Arc::unwrap_or_clone(head))
+            };
+            hold(inner, body, Box::pin(decision))
+        }
     }
 }
 
-/// Finds the client's address, and leaves it for handlers if it is not just the peer.
-#[inline]
-fn client_of<B>(request: &mut Request<B>, gate: &Gate) -> Option<IpAddr> {
-    let Some(proxies) = &gate.proxies else {
-        return ClientAddress::of(request.extensions()).map(|client| client.0);
-    };
-    let client = proxies.client(peer(request.extensions()), request.headers())?;
-    request.extensions_mut().insert(ClientAddress(client));
-    Some(client)
+impl Shared {
+    fn check_rule(&self, head: &request::Parts, rule: Rule) -> Check {
+        self.gate.check_rule(&self.stacking, &Head(head), rule)
+    }
+}
+
+#[inline(always)]
+fn proceed<S: Service<Request<In>> + Clone, In>(
+    inner: &mut S,
+    check: Check,
+    request: Request<In>,
+) -> RateLimitFuture<S, In> {
+    match check {
+        Check::Done(Ok(pass)) => RateLimitFuture::call(inner, request, pass),
+        Check::Done(Err(refusal)) => {
+            release(inner);
+            RateLimitFuture::refused(refusal)
+        }
+        Check::Pending(outcome) => {
+            let (head, body) = request.into_parts();
+            hold(inner, body, Box::pin(async { (outcome.await, head) }))
+        }
+    }
+}
+
+#[inline(never)]
+fn hold<S: Service<Request<In>> + Clone, In>(
+    inner: &mut S,
+    body: In,
+    decision: FutureOutcome,
+) -> RateLimitFuture<S, In> {
+    release(inner);
+    RateLimitFuture::held(inner.clone(), body, decision)
+}
+
+/// Gives up whatever the service reserved in becoming ready, which a clone does not have.
+fn release(inner: &mut impl Clone) {
+    *inner = inner.clone();
+}
+
+/// Leaves the client's address in the request, for the gate and for handlers.
+fn note_client<B>(request: &mut Request<B>, proxies: &Proxies) {
+    if let Some(client) = proxies.client(peer(request.extensions()), request.headers()) {
+        request.extensions_mut().insert(ClientAddress(client));
+    }
 }
 
 impl<S: fmt::Debug> fmt::Debug for RateLimit<S> {

@@ -28,25 +28,21 @@ pub enum Check {
 }
 
 /// A request on its way to a limit.
-pub(super) struct Asking<'a, R> {
+pub(super) struct Asking<'a> {
     pub(super) gate: &'a Arc<Gate>,
     pub(super) stacking: &'a Stacking,
-    pub(super) request: &'a R,
+    pub(super) request: &'a dyn RequestHead,
     pub(super) is_stacked: bool,
     pub(super) ask: Ask,
     pub(super) facts: RequestFacts,
 }
 
-impl<R: RequestHead> Asking<'_, R> {
+impl Asking<'_> {
     /// With no key, the client's address was wanted and is not known.
-    pub(super) fn of<K: Copy + Into<ClientKey>>(
-        mut self,
-        limit: &dyn Limit<K>,
-        key: Option<K>,
-    ) -> Check {
+    fn of<K: Copy + Into<ClientKey>>(mut self, limit: &dyn Limit<K>, key: Option<K>) -> Check {
         let Some(key) = key else {
             return Check::Done(match limit.monitor().is_shadow() {
-                true => Ok(self.gate.uncounted(self.stacking)),
+                true => Ok(Pass::without_duties(self.stacking)),
                 false => {
                     Err(Box::new(self.request.protocol().internal_error(self.gate.missing_peer)))
                 }
@@ -55,17 +51,28 @@ impl<R: RequestHead> Asking<'_, R> {
         let client_key = self.facts.key.insert(key.into());
         let note = || (self.stacking.note_id(client_key, self.request.path()), limit.clock());
         self.facts.note = self.is_stacked.then(note);
-        match limit.ask(&key, self.ask).now() {
+        let answer = limit.ask(&key, self.ask).now();
+        self.answered(limit, &key, answer)
+    }
+
+    #[inline(never)]
+    pub(super) fn answered<K>(
+        self,
+        limit: &dyn Limit<K>,
+        key: &K,
+        answer: Result<Result<Admission, Denied>, Answer>,
+    ) -> Check {
+        match answer {
             Ok(result) => {
                 let decision = result.as_ref().map(Admission::allowed).map_err(|denied| *denied);
-                let statuses = self.gate.status(limit, &key, decision);
+                let statuses = self.gate.status(limit, key, decision);
                 self.conclude(result, statuses)
             }
             Err(answer) => self.wait_for(answer),
         }
     }
 
-    pub(super) fn conclude(self, result: Result<Admission, Denied>, statuses: Statuses) -> Check {
+    fn conclude(self, result: Result<Admission, Denied>, statuses: Statuses) -> Check {
         Check::Done(self.gate.conclude(
             self.stacking,
             self.request.protocol(),
@@ -75,8 +82,10 @@ impl<R: RequestHead> Asking<'_, R> {
         ))
     }
 
-    pub(super) fn wait_for(self, answer: Answer) -> Check {
-        PendingCheck::start(self.gate, self.stacking, self.request.protocol(), self.facts, answer)
+    fn wait_for(self, answer: Answer) -> Check {
+        let Self { gate, stacking, request, facts, .. } = self;
+        let (gate, stacking, protocol) = (Arc::clone(gate), stacking.clone(), request.protocol());
+        Check::Pending(Box::new(PendingCheck { answer, gate, stacking, protocol, facts }))
     }
 }
 
@@ -88,19 +97,6 @@ pub struct PendingCheck {
     stacking: Stacking,
     protocol: Protocol,
     facts: RequestFacts,
-}
-
-impl PendingCheck {
-    pub(super) fn start(
-        gate: &Arc<Gate>,
-        stacking: &Stacking,
-        protocol: Protocol,
-        facts: RequestFacts,
-        answer: Answer,
-    ) -> Check {
-        let (gate, stacking) = (Arc::clone(gate), stacking.clone());
-        Check::Pending(Box::new(Self { answer, gate, stacking, protocol, facts }))
-    }
 }
 
 impl Future for PendingCheck {
@@ -130,51 +126,36 @@ impl fmt::Debug for PendingCheck {
 }
 
 impl Gate {
-    /// Decides `request` by `rule`, or with none by this gate's limit for each address.
-    #[inline]
-    pub fn check(
-        self: &Arc<Self>,
-        stacking: &Stacking,
-        request: &impl RequestHead,
-        rule: Option<Rule>,
-    ) -> Check {
-        Stacking::announce_check();
-        if let (None, Some(AddressLimit::Plain(limit)), Some(client)) =
-            (&rule, &self.per_address, request.client())
+    /// Decides `request` by this gate's limit for each address.
+    #[inline(always)]
+    pub fn check(self: &Arc<Self>, stacking: &Stacking, request: &impl RequestHead) -> Check {
+        if let Some(AddressLimit::Plain(limit)) = &self.per_address
             && !stacking.needs_receipt()
+            && let Some(client) = request.client()
         {
-            let facts = || RequestFacts { key: Some(client.into()), ..RequestFacts::default() };
-            let result = match limit.ask(&client.into(), Ask::new(1)).now() {
-                Ok(result) => result,
-                Err(answer) => {
-                    return PendingCheck::start(
-                        self,
-                        stacking,
-                        request.protocol(),
-                        facts(),
-                        answer,
-                    );
-                }
-            };
-            let decision = result.as_ref().map(Admission::allowed).map_err(|denied| *denied);
-            let statuses = self.status(&**limit, &client.into(), decision);
-            return Check::Done(match decision {
-                Ok(allowed) if allowed.remaining() > 0 => {
-                    Ok(Pass::new(stacking, self.style, statuses, None))
-                }
-                _ => self.conclude(stacking, request.protocol(), facts(), result, statuses),
-            });
+            Stacking::announce_check();
+            return limit.check(self, stacking, request, client.into());
         }
-        self.check_in_full(stacking, request, rule)
+        self.check_in_full(stacking, request, None)
     }
 
-    #[inline(never)]
+    /// Decides `request` by `rule`.
+    pub fn check_rule(
+        self: &Arc<Self>,
+        stacking: &Stacking,
+        request: &dyn RequestHead,
+        rule: Rule,
+    ) -> Check {
+        self.check_in_full(stacking, request, Some(rule))
+    }
+
     fn check_in_full(
         self: &Arc<Self>,
         stacking: &Stacking,
-        request: &impl RequestHead,
+        request: &dyn RequestHead,
         rule: Option<Rule>,
     ) -> Check {
+        Stacking::announce_check();
         let (target, mut ask, pricer) =
             rule.map_or((None, Ask::new(1), None), |it| (Some(it.target), it.ask, it.pricer));
         let is_stacked = stacking.needs_receipt();
@@ -196,7 +177,7 @@ impl Gate {
                 asking.of(&**limit, group(*prefixes))
             }
             (None, Some(AddressLimit::Plain(limit))) => {
-                asking.of(&**limit, request.client().map(IpKey::from))
+                asking.of::<IpKey>(&**limit, request.client().map(IpKey::from))
             }
             (Some(Target::Claim(claim)), _) => {
                 let has_seats = claim.has_seats();
@@ -206,7 +187,9 @@ impl Gate {
                 Asking { facts, ..asking }.wait_for(answer)
             }
             (Some(Target::Refused(denied)), _) => asking.conclude(Err(denied), Statuses::new()),
-            (Some(Target::Exempt), _) | (None, None) => Check::Done(Ok(self.uncounted(stacking))),
+            (Some(Target::Exempt), _) | (None, None) => {
+                Check::Done(Ok(Pass::without_duties(stacking)))
+            }
         }
     }
 }
