@@ -13,8 +13,7 @@ use axum::extract::ConnectInfo;
 use axum::http::response::Builder;
 use axum::http::{Request, Response};
 use futures::FutureExt;
-use limiter_benches::Bench;
-use limiter_benches::inputs;
+use limiter_benches::{Bench, Case, inputs};
 use limiters::*;
 use tower::{Layer, Service, service_fn};
 use tower_governor::GovernorLayer;
@@ -42,26 +41,39 @@ fn main() {
 
     bench.case("HTTP layer: no headers", |case| {
         let theirs = GovernorLayer::<_, _, Body>::new(Arc::new(theirs().finish().unwrap()));
-        case.figure("ours", None, added(app, ours().headers(HeaderStyle::Silent).layer(app)));
-        case.figure("tower_governor", 1.5, added(app, theirs.layer(app)));
+        let (ours, theirs) = (ours().headers(HeaderStyle::Silent).layer(app), theirs.layer(app));
+        compare(
+            case,
+            "tower_governor",
+            1.5,
+            [&mut serving(app), &mut serving(ours), &mut serving(theirs)],
+        );
     });
     bench.case("HTTP layer: X-RateLimit headers, three to its two", |case| {
         let theirs =
             GovernorLayer::<_, _, Body>::new(Arc::new(theirs().use_headers().finish().unwrap()));
-        case.figure("ours", None, added(app, ours().headers(HeaderStyle::XRateLimit).layer(app)));
-        case.figure("tower_governor", 2.0, added(app, theirs.layer(app)));
+        let (ours, theirs) =
+            (ours().headers(HeaderStyle::XRateLimit).layer(app), theirs.layer(app));
+        compare(
+            case,
+            "tower_governor",
+            2.0,
+            [&mut serving(app), &mut serving(ours), &mut serving(theirs)],
+        );
     });
     bench.case("HTTP layer: behind a proxy, no headers", |case| {
         let theirs = GovernorLayer::<_, _, Body>::new(Arc::new(
             theirs().key_extractor(SmartIpKeyExtractor).finish().unwrap(),
         ));
         let proxies = Proxies::hops(ProxyHeader::XForwardedFor, 1).unwrap();
-        case.figure(
-            "ours",
+        let (ours, theirs) =
+            (ours().behind(proxies).headers(HeaderStyle::Silent).layer(app), theirs.layer(app));
+        compare(
+            case,
+            "tower_governor",
             None,
-            added(app, ours().behind(proxies).headers(HeaderStyle::Silent).layer(app)),
+            [&mut serving(app), &mut serving(ours), &mut serving(theirs)],
         );
-        case.figure("tower_governor", None, added(app, theirs.layer(app)));
     });
     bench.case("HTTP layer: the default, IETF headers", |case| {
         case.figure("ours", None, added(app, ours().layer(app)));
@@ -144,33 +156,52 @@ async fn on_actix(bench: &mut Bench, bucket: TokenBucket, quota: governor::Quota
     let silent = routine!(App::new().wrap(ours(HeaderStyle::Silent)));
     let peer = routine!(App::new().wrap(actix_governor::Governor::new(&theirs.finish().unwrap())));
     bench.case("actix-web: no headers", |case| {
-        case.figure("ours", None, median_difference(&bare, silent));
-        case.figure("actix-governor", 2.0, median_difference(&bare, peer));
+        compare(case, "actix-governor", 2.0, [&mut &bare, &mut &silent, &mut &peer]);
     });
     let telling = routine!(App::new().wrap(ours(HeaderStyle::XRateLimit)));
     let peer = routine!(
         App::new().wrap(actix_governor::Governor::new(&theirs.use_headers().finish().unwrap()))
     );
     bench.case("actix-web: X-RateLimit headers, three to its two", |case| {
-        case.figure("ours", None, median_difference(&bare, telling));
-        case.figure("actix-governor", 2.0, median_difference(&bare, peer));
+        compare(case, "actix-governor", 2.0, [&mut &bare, &mut &telling, &mut &peer]);
     });
 }
 
-fn added(mut bare: impl Service<Request<Body>>, mut layered: impl Service<Request<Body>>) -> f64 {
-    median_difference(|clients| serve(&mut bare, clients), |clients| serve(&mut layered, clients))
+fn added(bare: impl Service<Request<Body>>, layered: impl Service<Request<Body>>) -> f64 {
+    let [added] = median_differences(&mut serving(bare), [&mut serving(layered)]);
+    added
 }
 
-/// The median over many short rounds, each of which times both services on 1,000 addresses.
-fn median_difference(
-    mut bare: impl FnMut(&[IpAddr]) -> Duration,
-    mut layered: impl FnMut(&[IpAddr]) -> Duration,
-) -> f64 {
-    let clients = inputs::addresses(1_000);
-    let mut rounds: Vec<_> =
-        (0..301).map(|_| layered(&clients).saturating_sub(bare(&clients))).collect();
-    rounds.sort();
-    rounds[rounds.len() / 2].as_nanos() as f64 / clients.len() as f64
+/// Serves a request from each address, and returns how long that took.
+type Round<'a> = &'a mut dyn FnMut(&[IpAddr]) -> Duration;
+
+fn compare(
+    case: &mut Case<'_>,
+    peer: &str,
+    goal: impl Into<Option<f64>>,
+    [bare, ours, theirs]: [Round<'_>; 3],
+) {
+    let [ours, theirs] = median_differences(bare, [ours, theirs]);
+    case.figure("ours", None, ours);
+    case.figure(peer, goal, theirs);
+}
+
+/// The medians over many short rounds, each of which times every service on 1,000 addresses.
+fn median_differences<const N: usize>(bare: Round<'_>, mut layered: [Round<'_>; N]) -> [f64; N] {
+    let (clients, mut rounds) = (inputs::addresses(1_000), [const { Vec::new() }; N]);
+    for _ in 0..301 {
+        for (layered, rounds) in layered.iter_mut().zip(&mut rounds) {
+            rounds.push(layered(&clients).saturating_sub(bare(&clients)));
+        }
+    }
+    rounds.map(|mut rounds| {
+        rounds.sort();
+        rounds[rounds.len() / 2].as_nanos() as f64 / clients.len() as f64
+    })
+}
+
+fn serving(mut service: impl Service<Request<Body>>) -> impl FnMut(&[IpAddr]) -> Duration {
+    move |clients| serve(&mut service, clients)
 }
 
 fn serve(service: &mut impl Service<Request<Body>>, clients: &[IpAddr]) -> Duration {

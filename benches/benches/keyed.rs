@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use governor::middleware::StateInformationMiddleware;
 use limiter_benches::inputs::{self, count, roomy, roomy_per_key, round_robin};
-use limiter_benches::{Bench, Case, each, on_two_threads};
+use limiter_benches::{Bench, each, on_two_threads};
 use limiters::*;
 
 fn main() {
@@ -20,63 +20,69 @@ fn main() {
     for clients in sizes.clone() {
         bench.case(&format!("Address keys: {}", count(clients)), |case| {
             let addresses = inputs::addresses(clients);
-            time_addresses(case, &addresses, bucket);
-            time_governor(case, &addresses, Some(3.0));
             let theirs =
                 governor::RateLimiter::dashmap_with_hasher(quota, ahash::RandomState::new());
-            case.peer(
-                "governor, our hasher",
-                (clients >= 1_000).then_some(1.5),
-                warmed(&addresses, |ip| theirs.check_key(ip)),
-            );
+            case.in_turns(by_address(&addresses, bucket))
+                .peer("governor", 3.0, governor(&addresses))
+                .peer(
+                    "governor, our hasher",
+                    (clients >= 1_000).then_some(1.5),
+                    warmed(&addresses, |ip| theirs.check_key(ip)),
+                )
+                .time();
         });
     }
     for clients in [1_000, 1_000_000] {
         bench.case(&format!("Address keys: {}, and read what remains", count(clients)), |case| {
             let (addresses, ours) = (inputs::addresses(clients), Keyed::<IpKey, _>::new(bucket));
-            case.ours(warmed(&addresses, |&ip| black_box(ours.try_acquire(&ip.into()))));
+
             let theirs =
                 governor::RateLimiter::keyed(quota).with_middleware::<StateInformationMiddleware>();
             let remaining =
                 |ip| theirs.check_key(ip).map(|state| black_box(state.remaining_burst_capacity()));
-            case.peer("governor", None, warmed(&addresses, remaining));
+            case.in_turns(warmed(&addresses, |&ip| black_box(ours.try_acquire(&ip.into()))))
+                .peer("governor", None, warmed(&addresses, remaining))
+                .time();
         });
     }
     bench.case("Address keys: 1 million, Zipf", |case| {
         let visits = inputs::zipf_addresses(1_000_000);
-        time_addresses(case, &visits, bucket);
-        time_governor(case, &visits, None);
+        case.in_turns(by_address(&visits, bucket)).peer("governor", None, governor(&visits)).time();
     });
     bench.case("Address keys: 1 million, keyed by IpAddr", |case| {
         let (addresses, ours) = (inputs::addresses(1_000_000), Keyed::<IpAddr, _>::new(bucket));
-        case.ours(warmed(&addresses, |ip| ours.try_acquire(ip)));
-        time_governor(case, &addresses, None);
+        case.in_turns(warmed(&addresses, |ip| ours.try_acquire(ip)))
+            .peer("governor", None, governor(&addresses))
+            .time();
     });
     bench.case("Address keys: 1 million, in batches of 256", |case| {
         let addresses = inputs::addresses(1_000_000);
-        case.ours(batches(&addresses, bucket));
-        time_governor(case, &addresses, Some(6.0));
+        case.in_turns(batches(&addresses, bucket))
+            .peer("governor", 6.0, governor(&addresses))
+            .time();
     });
     for clients in sizes.filter(|clients| (1_000..=1_000_000).contains(clients)) {
         bench.case(&format!("String keys: {}", count(clients)), |case| {
             let (names, ours) = (inputs::names(clients), Keyed::<String, _>::new(bucket));
-            case.ours(warmed(&names, |name| ours.try_acquire(name.as_str())));
-            drop(ours);
-            time_governor(case, &names, Some(2.0));
+            case.in_turns(warmed(&names, |name| ours.try_acquire(name.as_str())))
+                .peer("governor", 2.0, governor(&names))
+                .time();
         });
     }
     bench.case("String keys: 1,000, two threads", |case| {
         let (names, ours) = (inputs::names(1_000), Keyed::<String, _>::new(bucket));
         let (name, theirs) =
             (|| &names[fastrand::usize(..1_000)], governor::RateLimiter::keyed(quota));
-        case.ours(on_two_threads(|| ours.try_acquire(name().as_str()).is_ok()));
-        case.peer("governor", 2.0, on_two_threads(|| theirs.check_key(name()).is_ok()));
+        case.in_turns(on_two_threads(|| ours.try_acquire(name().as_str()).is_ok()))
+            .peer("governor", 2.0, on_two_threads(|| theirs.check_key(name()).is_ok()))
+            .time();
     });
     bench.case("One hot key: two threads", |case| {
         let ((bucket, quota), name) = (roomy(), &inputs::names(1)[0]);
         let (ours, theirs) = (Keyed::<String, _>::new(bucket), governor::RateLimiter::keyed(quota));
-        case.ours(on_two_threads(|| ours.try_acquire(name.as_str()).is_ok()));
-        case.peer("governor", 2.0, on_two_threads(|| theirs.check_key(name).is_ok()));
+        case.in_turns(on_two_threads(|| ours.try_acquire(name.as_str()).is_ok()))
+            .peer("governor", 2.0, on_two_threads(|| theirs.check_key(name).is_ok()))
+            .time();
     });
     bench.case("New keys: a stream of 1 million", |case| {
         let addresses = inputs::addresses(1_000_000);
@@ -106,29 +112,34 @@ fn main() {
 fn other_algorithms(bench: &mut Bench) {
     let quota = Quota::per_hour(nonzero!(1_000_000u32));
     for clients in [1_000, 1_000_000] {
-        let mut case = |name: &str, ours: &dyn Fn(&mut Case<'_>, &[IpAddr])| {
-            bench.case(&format!("{name}: {} addresses", count(clients)), |case| {
-                let addresses = inputs::addresses(clients);
-                ours(case, &addresses);
-                time_governor(case, &addresses, Some(1.0));
-            });
-        };
+        let addresses = &inputs::addresses(clients);
         let leaky = LeakyBucket::new(roomy_per_key().0.quota()).capacity(100_000_000).unwrap();
-        case("LeakyBucket", &|case, addresses| time_addresses(case, addresses, leaky));
-        case("FixedWindow", &|case, addresses| {
-            time_addresses(case, addresses, FixedWindow::new(quota))
+        beside_governor(bench, "LeakyBucket", addresses, || by_address(addresses, leaky));
+        beside_governor(bench, "FixedWindow", addresses, || {
+            by_address(addresses, FixedWindow::new(quota))
         });
-        case("SlidingWindow", &|case, addresses| {
-            time_addresses(case, addresses, SlidingWindow::new(quota))
+        beside_governor(bench, "SlidingWindow", addresses, || {
+            by_address(addresses, SlidingWindow::new(quota))
         });
         // A log grows with what it admits, so it gets an everyday quota, and both fills and refuses.
         let log = SlidingLog::new(Quota::per_minute(nonzero!(100u32)));
-        case("SlidingLog", &|case, addresses| time_addresses(case, addresses, log));
-        case("IpCooldown", &|case, addresses| {
+        beside_governor(bench, "SlidingLog", addresses, || by_address(addresses, log));
+        beside_governor(bench, "IpCooldown", addresses, || {
             let ips = IpCooldown::new(Duration::from_secs(180)).unwrap();
-            case.ours(warmed(addresses, |&ip| ips.try_visit(ip)));
+            warmed(addresses, move |&ip| ips.try_visit(ip))
         });
     }
+}
+
+fn beside_governor<R: FnMut(u64) -> Duration>(
+    bench: &mut Bench,
+    name: &str,
+    addresses: &[IpAddr],
+    ours: impl FnOnce() -> R,
+) {
+    bench.case(&format!("{name}: {} addresses", count(addresses.len())), |case| {
+        case.in_turns(ours()).peer("governor", 1.0, governor(addresses)).time();
+    });
 }
 
 /// Times the keys and costs of each `micros,key,cost` file that `BENCH_TRACES` lists.
@@ -141,26 +152,23 @@ fn traces(bench: &mut Bench) {
                 Keyed::<String, _>::new(TokenBucket::new(Quota::per_minute(nonzero!(200_000u32))));
             let theirs =
                 governor::RateLimiter::keyed(governor::Quota::per_minute(nonzero!(200_000u32)));
-            case.ours(warmed(&rows, |(_, key, cost)| {
+            case.in_turns(warmed(&rows, |(_, key, cost)| {
                 ours.try_acquire_n(key.as_str(), cost.get().into())
-            }));
-            case.peer(
-                "governor",
-                None,
-                warmed(&rows, |(_, key, cost)| theirs.check_key_n(key, *cost)),
-            );
+            }))
+            .peer("governor", None, warmed(&rows, |(_, key, cost)| theirs.check_key_n(key, *cost)))
+            .time();
         });
     }
 }
 
-fn time_addresses(case: &mut Case<'_>, addresses: &[IpAddr], algorithm: impl Algorithm) {
+fn by_address(addresses: &[IpAddr], algorithm: impl Algorithm) -> impl FnMut(u64) -> Duration {
     let ours = Keyed::<IpKey, _>::new(algorithm);
-    case.ours(warmed(addresses, |&ip| ours.try_acquire(&ip.into())));
+    warmed(addresses, move |&ip| ours.try_acquire(&ip.into()))
 }
 
-fn time_governor<K: Clone + Hash + Eq>(case: &mut Case<'_>, keys: &[K], goal: Option<f64>) {
+fn governor<K: Clone + Hash + Eq>(keys: &[K]) -> impl FnMut(u64) -> Duration {
     let theirs = governor::RateLimiter::keyed(roomy_per_key().1);
-    case.peer("governor", goal, warmed(keys, |key| theirs.check_key(key)));
+    warmed(keys, move |key| theirs.check_key(key))
 }
 
 /// Visits every key once, so that what is timed is a known key.

@@ -16,56 +16,63 @@ fn main() {
     bench.case("One limit: admit", |case| {
         let (ours, governor, ratelimit, leaky) =
             (Limiter::new(bucket), governor(), ratelimit(1 << 32), leaky(1 << 32));
-        case.ours(each(|| ours.try_acquire().is_ok()));
-        case.peer("governor", 1.0, each(|| governor.check().is_ok()));
-        case.peer("ratelimit", None, each(|| ratelimit.try_wait().is_ok()));
-        case.peer("leaky-bucket", None, each(|| leaky.try_acquire(1)));
+        case.in_turns(each(|| ours.try_acquire().is_ok()))
+            .peer("governor", 1.0, each(|| governor.check().is_ok()))
+            .peer("ratelimit", None, each(|| ratelimit.try_wait().is_ok()))
+            .peer("leaky-bucket", None, each(|| leaky.try_acquire(1)))
+            .time();
     });
     bench.case("One limit: admit, and read what remains", |case| {
         let (ours, governor) =
             (Limiter::new(bucket), governor().with_middleware::<StateInformationMiddleware>());
-        case.ours(each(|| ours.try_acquire()));
-        case.peer(
-            "governor",
-            None,
-            each(|| governor.check().map(|state| state.remaining_burst_capacity())),
-        );
+        case.in_turns(each(|| ours.try_acquire()))
+            .peer(
+                "governor",
+                None,
+                each(|| governor.check().map(|state| state.remaining_burst_capacity())),
+            )
+            .time();
     });
     bench.case("One limit: refuse", |case| {
         let ours = Limiter::new(TokenBucket::new(Quota::per_hour(nonzero!(1u32))));
         let governor = governor::RateLimiter::direct(governor::Quota::per_hour(nonzero!(1u32)));
         let (ratelimit, leaky) = (ratelimit(0), leaky(0));
-        case.ours(each(|| ours.try_acquire().is_ok()));
-        case.peer("governor", 1.0, each(|| governor.check().is_ok()));
-        case.peer("ratelimit", None, each(|| ratelimit.try_wait().is_ok()));
-        case.peer("leaky-bucket", None, each(|| leaky.try_acquire(1)));
+        case.in_turns(each(|| ours.try_acquire().is_ok()))
+            .peer("governor", 1.0, each(|| governor.check().is_ok()))
+            .peer("ratelimit", None, each(|| ratelimit.try_wait().is_ok()))
+            .peer("leaky-bucket", None, each(|| leaky.try_acquire(1)))
+            .time();
     });
     bench.case("One limit: admit, at a rate that is no whole number of ns", |case| {
         let ours = Limiter::new(TokenBucket::new(Quota::per_second(nonzero!(999_999_937u32))));
         let governor =
             governor::RateLimiter::direct(governor::Quota::per_second(nonzero!(999_999_937u32)));
-        case.ours(each(|| ours.try_acquire().is_ok()));
-        case.peer("governor", None, each(|| governor.check().is_ok()));
+        case.in_turns(each(|| ours.try_acquire().is_ok()))
+            .peer("governor", None, each(|| governor.check().is_ok()))
+            .time();
     });
     bench.case("One limit: admit, after a live change", |case| {
         let (ours, governor) = (Limiter::new(bucket.burst(1).unwrap()), governor());
         ours.reconfigure(bucket);
-        case.ours(each(|| ours.try_acquire().is_ok()));
-        case.peer("governor", None, each(|| governor.check().is_ok()));
+        case.in_turns(each(|| ours.try_acquire().is_ok()))
+            .peer("governor", None, each(|| governor.check().is_ok()))
+            .time();
     });
     bench.case("One limit: through a lease of 1,024", |case| {
         let (mut lease, governor) =
             (Limiter::new(bucket.burst(1 << 33).unwrap()).lease(1_024), governor());
-        case.ours(each(|| lease.try_acquire().is_ok()));
-        case.peer("governor", 5.0, each(|| governor.check().is_ok()));
+        case.in_turns(each(|| lease.try_acquire().is_ok()))
+            .peer("governor", 5.0, each(|| governor.check().is_ok()))
+            .time();
     });
     bench.case("One limit: two threads admitting", |case| {
         let (ours, governor, ratelimit, leaky) =
             (Limiter::new(bucket), governor(), ratelimit(1 << 32), leaky(1 << 32));
-        case.ours(on_two_threads(|| ours.try_acquire().is_ok()));
-        case.peer("governor", 2.0, on_two_threads(|| governor.check().is_ok()));
-        case.peer("ratelimit", None, on_two_threads(|| ratelimit.try_wait().is_ok()));
-        case.peer("leaky-bucket", None, on_two_threads(|| leaky.try_acquire(1)));
+        case.in_turns(on_two_threads(|| ours.try_acquire().is_ok()))
+            .peer("governor", 2.0, on_two_threads(|| governor.check().is_ok()))
+            .peer("ratelimit", None, on_two_threads(|| ratelimit.try_wait().is_ok()))
+            .peer("leaky-bucket", None, on_two_threads(|| leaky.try_acquire(1)))
+            .time();
     });
     bench.case("RateLimiter::try_acquire: one thread", |case| {
         let ours = RateLimiter::create(1e9).unwrap();

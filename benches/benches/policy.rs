@@ -18,42 +18,46 @@ fn main() {
 
     for (clients, has_goal) in [(1_000, true), (100_000, false)] {
         let (names, keys) = (inputs::names(clients), count(clients));
-        let mut name = round_robin(&names);
+        let (mut name, mut their_name) = (round_robin(&names), round_robin(&names));
         let within = has_goal.then_some(0.77);
 
         bench.case(&format!("PolicyLimiter in memory: {keys} keys"), |case| {
             let (ours, keyed) = (limiter(bucket.into()), Keyed::<String, _>::new(bucket));
-            case.ours(each(|| is_admitted(ours.try_acquire(name()))));
-            case.peer(
-                "Keyed::try_acquire",
-                within,
-                each(|| keyed.try_acquire(name().as_str()).is_ok()),
-            );
+            case.in_turns(each(|| is_admitted(ours.try_acquire(name()))))
+                .peer(
+                    "Keyed::try_acquire",
+                    within,
+                    each(|| keyed.try_acquire(their_name().as_str()).is_ok()),
+                )
+                .time();
         });
         bench.case(&format!("Keyed::acquire with a permit free: {keys} keys"), |case| {
             let keyed = Keyed::<String, _>::new(bucket);
-            case.ours(each(|| keyed.acquire(name().as_str()).is_ok()));
-            case.peer(
-                "Keyed::try_acquire",
-                within,
-                each(|| keyed.try_acquire(name().as_str()).is_ok()),
-            );
+            case.in_turns(each(|| keyed.acquire(name().as_str()).is_ok()))
+                .peer(
+                    "Keyed::try_acquire",
+                    within,
+                    each(|| keyed.try_acquire(their_name().as_str()).is_ok()),
+                )
+                .time();
         });
         bench.case(&format!("Keyed::acquire_async with a permit free: {keys} keys"), |case| {
             let keyed = Keyed::<String, _>::new(bucket);
-            case.ours(each(|| is_admitted(keyed.acquire_async(name().as_str()))));
-            case.peer(
-                "Keyed::try_acquire",
-                within,
-                each(|| keyed.try_acquire(name().as_str()).is_ok()),
-            );
+            case.in_turns(each(|| is_admitted(keyed.acquire_async(name().as_str()))))
+                .peer(
+                    "Keyed::try_acquire",
+                    within,
+                    each(|| keyed.try_acquire(their_name().as_str()).is_ok()),
+                )
+                .time();
         });
         bench.case(&format!("A plan of three limits in memory: {keys} keys"), |case| {
             let ours = limiter(three.clone());
-            case.ours(each(|| is_admitted(ours.try_acquire(name()))));
             let theirs = [(); 3].map(|()| governor::RateLimiter::keyed(quota));
             let all = |name| theirs.iter().all(|it| it.check_key(name).is_ok());
-            case.peer("three of governor's", has_goal.then_some(2.0), each(|| all(name())));
+            case.in_turns(each(|| is_admitted(ours.try_acquire(name()))))
+                .peer("three of governor's", has_goal.then_some(2.0), each(|| all(their_name())))
+                .time();
         });
 
         bench.case(&format!("Store in memory: acquire with a permit free, {keys} keys"), |case| {

@@ -17,9 +17,10 @@ fn main() {
     bench.case("Async acquire: a permit is free", |case| {
         let (ours, governor) = (Limiter::new(roomy().0), governor::RateLimiter::direct(roomy().1));
         let leaky = leaky_bucket::RateLimiter::builder().max(1 << 32).initial(1 << 32).build();
-        case.ours(awaited(&runtime, || ours.acquire_async()));
-        case.peer("governor", 1.0, awaited(&runtime, || governor.until_ready()));
-        case.peer("leaky-bucket", None, awaited(&runtime, || leaky.acquire_one()));
+        case.in_turns(awaited(&runtime, || ours.acquire_async()))
+            .peer("governor", 1.0, awaited(&runtime, || governor.until_ready()))
+            .peer("leaky-bucket", None, awaited(&runtime, || leaky.acquire_one()))
+            .time();
     });
 
     // Each side starts empty and gives 20,000 permits a second, 20 to a millisecond.

@@ -8,12 +8,20 @@ use std::{env, fs, thread};
 use criterion::{Criterion, SamplingMode};
 use serde_json::{Value, json};
 
+/// How long a side is timed for in one go, and over all its turns.
+const ONE_GO: Duration = Duration::from_millis(600);
+const ALL_TURNS: Duration = Duration::from_millis(900);
+const SHORT_TURN: Duration = Duration::from_millis(100);
+const LONG_TURN: Duration = Duration::from_millis(300);
+
 /// One benchmark program's run.
 pub struct Bench {
     criterion: Criterion,
     results: PathBuf,
     filter: String,
     quick: bool,
+    turn: Duration,
+
     measurements: u32,
 }
 
@@ -23,17 +31,16 @@ impl Bench {
         let default = || concat!(env!("CARGO_MANIFEST_DIR"), "/../target/criterion").into();
         let results = env::var_os("CRITERION_HOME").map_or_else(default, PathBuf::from);
         let quick = env::var_os("BENCH_QUICK").is_some();
-        let millis =
-            |quick_run, full_run| Duration::from_millis(if quick { quick_run } else { full_run });
-        let criterion = Criterion::default()
-            .output_directory(&results)
-            .warm_up_time(millis(60, 150))
-            .measurement_time(millis(200, 600))
-            .sample_size(if quick { 10 } else { 20 })
-            .nresamples(1_001)
-            .without_plots();
+        let criterion =
+            Criterion::default().output_directory(&results).nresamples(1_001).without_plots();
         let filter = env::var("BENCH_FILTER").unwrap_or_default().to_lowercase();
-        Self { criterion, results, filter, quick, measurements: 0 }
+        Self { criterion, results, filter, quick, turn: SHORT_TURN, measurements: 0 }
+    }
+
+    /// For routines with many tasks, whose start would be too much of a short sample.
+    #[must_use]
+    pub fn with_long_turns(self) -> Self {
+        Self { turn: LONG_TURN, ..self }
     }
 
     /// Whether the largest inputs are to be left out.
@@ -79,18 +86,38 @@ impl Case<'_> {
         self.peer("ours", most, routine);
     }
 
-    /// Times a peer.
+    /// Times a peer in one go, for a routine that must not be left idle. See [`in_turns`](Self::in_turns).
     pub fn peer(
         &mut self,
         peer: &str,
         goal: impl Into<Option<f64>>,
-        mut routine: impl FnMut(u64) -> Duration,
+        routine: impl FnMut(u64) -> Duration,
     ) {
+        let length = if self.bench.quick { ONE_GO / 3 } else { ONE_GO };
+        let nanos = self.measure(length, routine);
+        self.figure(peer, goal, nanos);
+    }
+
+    /// How many turns each side gets, and how long they are.
+    pub(crate) fn turns(&self) -> (usize, Duration) {
+        let turn = self.bench.turn;
+        (if self.bench.quick { 1 } else { ALL_TURNS.div_duration_f64(turn).round() as usize }, turn)
+    }
+
+    /// The median nanoseconds of a decision, over about `length`.
+    pub(crate) fn measure(
+        &mut self,
+        length: Duration,
+        mut routine: impl FnMut(u64) -> Duration,
+    ) -> f64 {
         // Criterion rewrites and shortens names to make directories; a plain one is found again.
         self.bench.measurements += 1;
         let id = format!("{}-{}", std::process::id(), self.bench.measurements);
         let mut group = self.bench.criterion.benchmark_group(&id);
         group
+            .warm_up_time(length / 4)
+            .measurement_time(length)
+            .sample_size(10)
             .sampling_mode(SamplingMode::Flat)
             .bench_function("time", |b| b.iter_custom(&mut routine));
         group.finish();
@@ -98,7 +125,7 @@ impl Case<'_> {
         let estimates = fs::read(self.bench.results.join(id).join("time/new/estimates.json"));
         let estimates: Value =
             serde_json::from_slice(&estimates.expect("criterion's estimates")).expect("JSON");
-        self.figure(peer, goal, estimates["median"]["point_estimate"].as_f64().expect("a median"));
+        estimates["median"]["point_estimate"].as_f64().expect("a median")
     }
 
     /// Sets the unit of the figures that follow, in which less is better. The default is `ns`.

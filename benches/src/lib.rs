@@ -6,6 +6,8 @@
 mod harness;
 pub mod inputs;
 mod tasks;
+mod turns;
 
 pub use harness::{Bench, Case, each, on_two_threads};
 pub use tasks::in_tasks;
+pub use turns::Turns;

@@ -21,7 +21,7 @@ const MANY_KEYS: usize = 100_000;
 /// Decisions behind a figure that the server reports: enough to meet each key twice.
 const COUNTED: u64 = 200_000;
 fn main() {
-    let (mut bench, runtime) = (Bench::from_env(), Runtime::new().unwrap());
+    let (mut bench, runtime) = (Bench::from_env().with_long_turns(), Runtime::new().unwrap());
     let load = |tasks, keys| Load {
         runtime: &runtime,
         tasks,
@@ -42,21 +42,24 @@ fn main() {
         bench.case(&format!("Redis: {name}"), |case| {
             let (server, load) =
                 (Server::start(), Load { runtime, on_outage, ..load(tasks, keys) });
-            case.ours(load.ours(&server.url(), bucket(burst)));
-            case.peer("plain script", goal, load.plain(load.connect(&server), burst, &["plain"]));
+            case.in_turns(load.ours(&server.url(), bucket(burst)))
+                .peer("plain script", goal, load.plain(load.connect(&server), burst, &["plain"]))
+                .time();
         });
     }
     bench.case("Redis: 100,000 keys, 256 tasks, sliding windows", |case| {
         let (server, load) = (Server::start(), load(TASKS, MANY_KEYS));
         let quota = Quota::new(ROOMY, Duration::from_secs(60)).unwrap();
-        case.ours(load.ours(&server.url(), SlidingWindow::new(quota)));
-        case.peer("trypema, exact", 2.0, load.trypema(&server));
+        case.in_turns(load.ours(&server.url(), SlidingWindow::new(quota)))
+            .peer("trypema, exact", 2.0, load.trypema(&server))
+            .time();
     });
     bench.case("Redis: 100,000 keys, 256 tasks, fixed windows", |case| {
         let (server, load) = (Server::start(), load(TASKS, MANY_KEYS));
         let quota = Quota::new(ROOMY, Duration::from_secs(60)).unwrap();
-        case.ours(load.ours(&server.url(), FixedWindow::new(quota)));
-        case.peer("limitador", 2.0, load.limitador(&server));
+        case.in_turns(load.ours(&server.url(), FixedWindow::new(quota)))
+            .peer("limitador", 2.0, load.limitador(&server))
+            .time();
     });
     for (name, keys, goal) in [("100,000 keys", MANY_KEYS, 5.0), ("one hot key", 1, 5.0)] {
         bench.case(&format!("Redis: a plan of three limits, {name}"), |case| {
@@ -69,15 +72,16 @@ fn main() {
             let limiter = store
                 .limiter::<str>("bench", Plan::from(limit(1)).and(limit(2)).and(limit(3)))
                 .unwrap();
-            case.ours(load.routine(move |key| {
+            case.in_turns(load.routine(move |key| {
                 let decision = limiter.try_acquire(key);
                 async move { by_redis(decision.await) }
-            }));
-            case.peer(
+            }))
+            .peer(
                 "three plain scripts",
                 goal,
                 load.plain(load.connect(&server), ROOMY, &["a", "b", "c"]),
-            );
+            )
+            .time();
         });
     }
 
@@ -120,12 +124,13 @@ fn main() {
         bench.case(&format!("Redis: Cluster of three, {name}"), |case| {
             let cluster = Cluster::start(Program::find());
             let load = load(TASKS, keys);
-            case.ours(load.ours(&cluster.url(), bucket(ROOMY)));
-            case.peer(
-                "plain script",
-                None,
-                load.plain(load.connect_to_all(&cluster), ROOMY, &["plain"]),
-            );
+            case.in_turns(load.ours(&cluster.url(), bucket(ROOMY)))
+                .peer(
+                    "plain script",
+                    None,
+                    load.plain(load.connect_to_all(&cluster), ROOMY, &["plain"]),
+                )
+                .time();
         });
     }
 }
