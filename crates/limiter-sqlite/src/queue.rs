@@ -147,7 +147,7 @@ impl Queue {
 
     fn watch(self: &Arc<Self>, state: &mut State) {
         let waker = Waker::from(Arc::new(Watch(Arc::downgrade(self))));
-        state.alarm = self.clock.alarm(state.last_progress + self.deadline, &waker);
+        state.alarm = Some(self.clock.punctual_chore(state.last_progress + self.deadline, waker));
     }
 }
 

@@ -187,12 +187,10 @@ impl Review {
                 grant: Arc::downgrade(grant),
                 due,
             };
-            let waker = Waker::from(Arc::new(review));
-            // On real time chores are too coarse, and a test's clock would take an alarm for a waiter's.
-            if clock.is_real() { clock.alarm(due, &waker) } else { Some(clock.chore(due, waker)) }
+            clock.punctual_chore(due, Waker::from(Arc::new(review)))
         };
         let halfway = Some(grant.halfway()).filter(|&halfway| halfway < grant.ends_at);
-        grant.keep_alarms([halfway.and_then(book), book(grant.ends_at)]);
+        grant.keep_alarms([halfway, Some(grant.ends_at)].map(|due| due.map(book)));
     }
 }
 

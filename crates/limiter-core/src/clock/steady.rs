@@ -140,6 +140,16 @@ impl SteadyClock {
             Source::Supplied(supplied) => supplied.clock.chore(at.into(), waker),
         }
     }
+
+    /// A [`chore`](Self::chore) that is as punctual as an [`alarm`](Self::alarm). Unlike an alarm on real
+    /// time, it never wakes inside this call, so it can be booked under a lock that `waker` takes.
+    #[cfg(feature = "std")]
+    pub fn punctual_chore(&self, at: Nanos, waker: Waker) -> Alarm {
+        match &self.0 {
+            Source::System(_) => WAITERS.book(at, waker),
+            Source::Supplied(_) => self.chore(at, waker),
+        }
+    }
 }
 
 impl fmt::Debug for SteadyClock {
