@@ -20,8 +20,13 @@ pub(crate) struct Mailbox {
 
 enum State {
     Idle,
-    Asking { is_awaited: bool },
+    Asking {
+        is_awaited: bool,
+    },
     Answered(Mail),
+    /// The round that it awaited has panicked.
+    Failed,
+
     Gone,
 }
 
@@ -80,10 +85,20 @@ impl Mailbox {
         None
     }
 
+    /// No answer will come from the round that was asking. A waiter that did not await one asks later.
+    pub(super) fn give_up(&self) {
+        let state = &mut *self.state.lock();
+        if let State::Asking { is_awaited } = *state {
+            *state = if is_awaited { State::Failed } else { State::Idle };
+        }
+    }
+
+    /// Passes a panic in the round on to the waiter, as one in a plain decision reaches its caller.
     pub(super) fn take(&self) -> Option<Mail> {
         let mut state = self.state.lock();
         match std::mem::replace(&mut *state, State::Idle) {
             State::Answered(mail) => Some(mail),
+            State::Failed => panic!("asking the store for this waiter panicked"),
             other => {
                 *state = other;
                 None

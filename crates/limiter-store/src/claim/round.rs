@@ -1,6 +1,10 @@
 //! One trip to a shared store, for a waiter and as many of those behind it as may get permits.
 
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use limiter_core::Nanos;
 use limiter_core::backend::{MAX_LATENESS, Signal};
@@ -45,6 +49,27 @@ pub(super) fn gather_followers(first: &Waiter, part: &Part) -> Vec<Arc<Waiter>> 
 
 /// Asks for each of `waiters`, and posts them the answers.
 pub(super) async fn run(waiters: Vec<Arc<Waiter>>, waiting: Waiting) {
+    let mut round = pin!(ask(&waiters, waiting));
+    let poll = |cx: &mut Context<'_>| {
+        // A backend, a clock or a recorder is the application's code. The panic hook has reported it.
+        catch_unwind(AssertUnwindSafe(|| round.as_mut().poll(cx))).unwrap_or_else(|_| {
+            give_up(&waiters);
+            Poll::Ready(())
+        })
+    };
+    poll_fn(poll).await;
+}
+
+fn give_up(waiters: &[Arc<Waiter>]) {
+    let mut answers = Answers::default();
+    for waiter in waiters {
+        mailbox(waiter).give_up();
+        answers.to_wake.extend([&mailbox(waiter).answered, &waiter.signal].map(Arc::clone));
+    }
+    answers.announce(waiters);
+}
+
+async fn ask(waiters: &[Arc<Waiter>], waiting: Waiting) {
     let attempts = waiters.iter().enumerate().map(|(index, waiter)| {
         let Mailbox { claim, goal, .. } = mailbox(waiter);
         Attempt::new(claim, *goal)
@@ -99,7 +124,7 @@ pub(super) async fn run(waiters: Vec<Arc<Waiter>>, waiting: Waiting) {
             last = next.rank;
         }
     }
-    answers.announce(&waiters);
+    answers.announce(waiters);
 }
 
 /// Answers that have been posted. Nobody is woken until they all have been.

@@ -1,8 +1,11 @@
 //! A store of a third party's gets turns and paced waiting from `Record`, with no code of its own.
 
 use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
+use futures::FutureExt;
 use limiter_testkit::Task;
 use limiters::parts::Engine;
 use limiters::parts::backend::*;
@@ -69,4 +72,45 @@ fn late_waiters_are_each_charged_as_of_when_they_became_due() {
     let bucket = TokenBucket::new(quota("1000/s")).burst(1).unwrap();
     assert_eq!(shares(bucket, &[(20, 1)], 50, 8), [400]);
     assert_eq!(shares(bucket, &[(20, 1)], 1, 900), [11]);
+}
+
+/// Panics in the first call after the flag is raised.
+struct Faulty(SharedMap, Arc<AtomicBool>);
+
+impl Backend for Faulty {
+    fn apply(&self, job: &[Step]) -> Reply<Verdicts> {
+        assert!(!self.1.swap(false, SeqCst), "the backend has a fault");
+        self.0.apply(job)
+    }
+
+    fn scan(&self, table: &Namespace, from: ScanCursor) -> Reply<Scanned> {
+        self.0.scan(table, from)
+    }
+}
+
+#[test]
+fn a_panic_in_the_store_reaches_the_waiter_that_asked_and_strands_no_other() {
+    let (clock, is_faulty) = (ManualClock::paused(), Arc::new(AtomicBool::new(false)));
+    let backend = Faulty(SharedMap(Arc::default(), clock.clone()), Arc::clone(&is_faulty));
+    let store =
+        Store::over(Engine::new(backend, Options::with_clock(clock.clone())), OnOutage::Deny);
+    let key = store.limiter::<str>("api", quota("1/s")).unwrap().key("k");
+    let mut tasks = [(); 5].map(|()| {
+        let key = key.clone();
+        Task::start(
+            AssertUnwindSafe(async move { key.acquire().await.is_ok() })
+                .catch_unwind()
+                .map(Result::ok),
+        )
+    });
+    let mut after_a_second = |has_fault| {
+        is_faulty.store(has_fault, SeqCst);
+        clock.advance(secs(1));
+        Task::run_all(&mut tasks);
+        tasks.each_ref().map(|task| task.output().copied())
+    };
+    let (admitted, panicked) = (Some(Some(true)), Some(None));
+    assert_eq!(after_a_second(false), [admitted, admitted, None, None, None]);
+    assert_eq!(after_a_second(true), [admitted, admitted, panicked, admitted, None]);
+    assert_eq!(after_a_second(false), [admitted, admitted, panicked, admitted, admitted]);
 }
