@@ -10,6 +10,9 @@ use limiter_benches::inputs::{self, count, roomy, roomy_per_key, round_robin};
 use limiter_benches::{Bench, each, on_two_threads};
 use limiters::*;
 
+/// From this many keys, a table and its peer do not both fit in the cache.
+const LARGE: usize = 1_000_000;
+
 fn main() {
     let mut bench = Bench::from_env();
     let largest = if bench.is_quick() { 1_000_000 } else { usize::MAX };
@@ -29,6 +32,7 @@ fn main() {
                     (clients >= 1_000).then_some(1.5),
                     warmed(&addresses, |ip| theirs.check_key(ip)),
                 )
+                .long_if(clients >= LARGE)
                 .time();
         });
     }
@@ -42,23 +46,29 @@ fn main() {
                 |ip| theirs.check_key(ip).map(|state| black_box(state.remaining_burst_capacity()));
             case.in_turns(warmed(&addresses, |&ip| black_box(ours.try_acquire(&ip.into()))))
                 .peer("governor", None, warmed(&addresses, remaining))
+                .long_if(clients >= LARGE)
                 .time();
         });
     }
     bench.case("Address keys: 1 million, Zipf", |case| {
         let visits = inputs::zipf_addresses(1_000_000);
-        case.in_turns(by_address(&visits, bucket)).peer("governor", None, governor(&visits)).time();
+        case.in_turns(by_address(&visits, bucket))
+            .peer("governor", None, governor(&visits))
+            .long_if(true)
+            .time();
     });
     bench.case("Address keys: 1 million, keyed by IpAddr", |case| {
         let (addresses, ours) = (inputs::addresses(1_000_000), Keyed::<IpAddr, _>::new(bucket));
         case.in_turns(warmed(&addresses, |ip| ours.try_acquire(ip)))
             .peer("governor", None, governor(&addresses))
+            .long_if(true)
             .time();
     });
     bench.case("Address keys: 1 million, in batches of 256", |case| {
         let addresses = inputs::addresses(1_000_000);
         case.in_turns(batches(&addresses, bucket))
             .peer("governor", 6.0, governor(&addresses))
+            .long_if(true)
             .time();
     });
     for clients in sizes.filter(|clients| (1_000..=1_000_000).contains(clients)) {
@@ -66,6 +76,7 @@ fn main() {
             let (names, ours) = (inputs::names(clients), Keyed::<String, _>::new(bucket));
             case.in_turns(warmed(&names, |name| ours.try_acquire(name.as_str())))
                 .peer("governor", 2.0, governor(&names))
+                .long_if(clients >= LARGE)
                 .time();
         });
     }
@@ -138,7 +149,10 @@ fn beside_governor<R: FnMut(u64) -> Duration>(
     ours: impl FnOnce() -> R,
 ) {
     bench.case(&format!("{name}: {} addresses", count(addresses.len())), |case| {
-        case.in_turns(ours()).peer("governor", 1.0, governor(addresses)).time();
+        case.in_turns(ours())
+            .peer("governor", 1.0, governor(addresses))
+            .long_if(addresses.len() >= LARGE)
+            .time();
     });
 }
 

@@ -8,11 +8,8 @@ use std::{env, fs, thread};
 use criterion::{Criterion, SamplingMode};
 use serde_json::{Value, json};
 
-/// How long a side is timed for in one go, and over all its turns.
+/// How long a side is timed for, if it does not take turns.
 const ONE_GO: Duration = Duration::from_millis(600);
-const ALL_TURNS: Duration = Duration::from_millis(900);
-const SHORT_TURN: Duration = Duration::from_millis(100);
-const LONG_TURN: Duration = Duration::from_millis(300);
 
 /// One benchmark program's run.
 pub struct Bench {
@@ -20,7 +17,6 @@ pub struct Bench {
     results: PathBuf,
     filter: String,
     quick: bool,
-    turn: Duration,
 
     measurements: u32,
 }
@@ -34,13 +30,7 @@ impl Bench {
         let criterion =
             Criterion::default().output_directory(&results).nresamples(1_001).without_plots();
         let filter = env::var("BENCH_FILTER").unwrap_or_default().to_lowercase();
-        Self { criterion, results, filter, quick, turn: SHORT_TURN, measurements: 0 }
-    }
-
-    /// For routines with many tasks, whose start would be too much of a short sample.
-    #[must_use]
-    pub fn with_long_turns(self) -> Self {
-        Self { turn: LONG_TURN, ..self }
+        Self { criterion, results, filter, quick, measurements: 0 }
     }
 
     /// Whether the largest inputs are to be left out.
@@ -66,7 +56,7 @@ impl Bench {
 /// A routine makes as many decisions as it is told and returns how long they took. A goal is how
 /// many times faster than that peer we mean to be.
 pub struct Case<'a> {
-    bench: &'a mut Bench,
+    pub(crate) bench: &'a mut Bench,
     name: &'a str,
     unit: &'static str,
 }
@@ -96,12 +86,6 @@ impl Case<'_> {
         let length = if self.bench.quick { ONE_GO / 3 } else { ONE_GO };
         let nanos = self.measure(length, routine);
         self.figure(peer, goal, nanos);
-    }
-
-    /// How many turns each side gets, and how long they are.
-    pub(crate) fn turns(&self) -> (usize, Duration) {
-        let turn = self.bench.turn;
-        (if self.bench.quick { 1 } else { ALL_TURNS.div_duration_f64(turn).round() as usize }, turn)
     }
 
     /// The median nanoseconds of a decision, over about `length`.

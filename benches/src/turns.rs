@@ -7,11 +7,15 @@ use std::time::Duration;
 
 use crate::Case;
 
+/// How long a side is timed for, over all its turns.
+const ALL_TURNS: Duration = Duration::from_millis(900);
+
 /// Ours and its peers, waiting to be timed.
 #[must_use = "nothing is timed until `time` is called"]
 pub struct Turns<'a, 'b> {
     case: &'a mut Case<'b>,
     sides: Vec<Side<'a>>,
+    turns: u32,
 }
 
 struct Side<'a> {
@@ -24,7 +28,7 @@ struct Side<'a> {
 impl<'b> Case<'b> {
     /// Starts a comparison with our side's routine.
     pub fn in_turns<'a>(&'a mut self, ours: impl FnMut(u64) -> Duration + 'a) -> Turns<'a, 'b> {
-        Turns { case: self, sides: Vec::new() }.peer("ours", None, ours)
+        Turns { case: self, sides: Vec::new(), turns: 9 }.peer("ours", None, ours)
     }
 }
 
@@ -41,9 +45,17 @@ impl<'a> Turns<'a, '_> {
         self
     }
 
+    /// Makes the turns few and long, for routines that are slow to get going: those with many tasks, and
+    /// those with a table that the other side puts out of the cache.
+    pub fn long_if(self, is_slow_to_start: bool) -> Self {
+        Self { turns: if is_slow_to_start { 3 } else { self.turns }, ..self }
+    }
+
     /// Records the median of each side's turns.
     pub fn time(mut self) {
-        let (turns, length) = self.case.turns();
+        let length = ALL_TURNS / self.turns;
+        let turns = if self.case.bench.is_quick() { 1 } else { self.turns as usize };
+
         for _ in 0..turns {
             for side in &mut self.sides {
                 side.nanos.push(self.case.measure(length, &mut side.routine));

@@ -21,7 +21,7 @@ const MANY_KEYS: usize = 100_000;
 /// Decisions behind a figure that the server reports: enough to meet each key twice.
 const COUNTED: u64 = 200_000;
 fn main() {
-    let (mut bench, runtime) = (Bench::from_env().with_long_turns(), Runtime::new().unwrap());
+    let (mut bench, runtime) = (Bench::from_env(), Runtime::new().unwrap());
     let load = |tasks, keys| Load {
         runtime: &runtime,
         tasks,
@@ -44,6 +44,7 @@ fn main() {
                 (Server::start(), Load { runtime, on_outage, ..load(tasks, keys) });
             case.in_turns(load.ours(&server.url(), bucket(burst)))
                 .peer("plain script", goal, load.plain(load.connect(&server), burst, &["plain"]))
+                .long_if(true)
                 .time();
         });
     }
@@ -52,6 +53,7 @@ fn main() {
         let quota = Quota::new(ROOMY, Duration::from_secs(60)).unwrap();
         case.in_turns(load.ours(&server.url(), SlidingWindow::new(quota)))
             .peer("trypema, exact", 2.0, load.trypema(&server))
+            .long_if(true)
             .time();
     });
     bench.case("Redis: 100,000 keys, 256 tasks, fixed windows", |case| {
@@ -59,6 +61,7 @@ fn main() {
         let quota = Quota::new(ROOMY, Duration::from_secs(60)).unwrap();
         case.in_turns(load.ours(&server.url(), FixedWindow::new(quota)))
             .peer("limitador", 2.0, load.limitador(&server))
+            .long_if(true)
             .time();
     });
     for (name, keys, goal) in [("100,000 keys", MANY_KEYS, 5.0), ("one hot key", 1, 5.0)] {
@@ -81,6 +84,7 @@ fn main() {
                 goal,
                 load.plain(load.connect(&server), ROOMY, &["a", "b", "c"]),
             )
+            .long_if(true)
             .time();
         });
     }
@@ -130,6 +134,7 @@ fn main() {
                     None,
                     load.plain(load.connect_to_all(&cluster), ROOMY, &["plain"]),
                 )
+                .long_if(true)
                 .time();
         });
     }
