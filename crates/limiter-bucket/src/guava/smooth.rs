@@ -71,8 +71,11 @@ impl Algorithm for Smooth {
 
     #[inline]
     fn check(&self, state: &Schedule, now: Nanos, _cost: u64) -> Decision {
-        let owed = state.paid_until.saturating_sub(self.pace.rate.time_ticks(now));
-        Ok(Allowed::new(0, Nanos::ZERO).with_delay(self.pace.rate.time(owed)))
+        let (rate, allowed) = (self.pace.rate, Allowed::new(0, Nanos::ZERO));
+        Ok(match rate.time_ticks(now) {
+            now if now >= state.paid_until => allowed,
+            now => allowed.with_delay(rate.time(state.paid_until - now)),
+        })
     }
 
     #[inline]
