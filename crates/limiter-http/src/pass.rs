@@ -2,7 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use limiter_core::Admission;
-use limiter_core::backend::{LimitRole, LimitStatus, Statuses, SteadyClock};
+use limiter_core::backend::{LimitStatus, Statuses, SteadyClock};
 
 use crate::body_end::{BodyWatch, Settlement};
 use crate::head::ResponseHead;
@@ -122,7 +122,7 @@ impl Pass {
         if inner.has_refused && has_receipt {
             admission.settle(0);
             for status in statuses {
-                let refund = if status.role == LimitRole::Seats { 1 } else { cost };
+                let refund = status.claimed.unwrap_or(cost);
                 status.remaining = status.remaining.saturating_add(refund).min(status.size);
             }
             return None;

@@ -21,6 +21,8 @@ pub struct LimitStatus {
     pub size: u64,
     /// The permits that are left. It is 0 if the limit refused.
     pub remaining: u64,
+    /// What the request was to take of it, if that is a claim, whose parts each have their own cost.
+    pub claimed: Option<u64>,
     /// When there will be more, at the latest. If the limit refused, this is the retry time.
     pub more_after: Option<Duration>,
     /// Whether nothing remains and `more_after` may be far too long, so that it is worth a peek.
@@ -51,7 +53,16 @@ impl LimitStatus {
             Err(denied) => (0, denied.retry_after(), false),
         };
         let (monitor, quota, size) = (monitor.clone(), algorithm.quota(), algorithm.max_cost());
-        Self { monitor, role: LimitRole::Only, quota, size, remaining, more_after, needs_peek }
+        Self {
+            monitor,
+            role: LimitRole::Only,
+            quota,
+            size,
+            remaining,
+            claimed: None,
+            more_after,
+            needs_peek,
+        }
     }
 
     /// Learns when there will be more from what a peek for one permit says, if it needs to.

@@ -106,7 +106,7 @@ impl Part {
                     allowed.remaining().saturating_add(self.cost).min(settings.max_cost());
                 status.needs_peek = false;
             }
-            status.role = role;
+            (status.role, status.claimed) = (role, Some(self.cost));
             status.needs_peek &= role != LimitRole::Seats;
             Some(status)
         };

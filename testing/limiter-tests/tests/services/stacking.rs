@@ -103,6 +103,28 @@ async fn stacked_limits_have_distinct_names_and_a_refund_shows() {
 }
 
 #[tokio::test]
+async fn a_refunded_claim_shows_each_parts_own_cost_back() {
+    in_each_store(async |url| {
+        let store = open(url, &ManualClock::paused()).await;
+        let key = |name, text| store.limiter::<str>(name, log(text)).unwrap().key("ann");
+        let claim = key("requests", "9/min").claim(2).and(key("tokens", "900/min").claim(400));
+        let app = Router::new()
+            .fallback(async || ())
+            .layer(layer(&store, "inner", log("1/min")))
+            .layer(RateLimitLayer::new(move |_| Rule::claim(claim.clone())))
+            .with_state(());
+        let left = r#""inner";r=0;t=60, "requests";r=7;t=60, "tokens";r=500;t=60"#;
+        for status in [200, 429, 429] {
+            assert_eq!(
+                ask(&app, "192.0.2.1", "/", &["ratelimit"]).await,
+                format!("{status} | {left}")
+            );
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_handlers_own_refusal_stays_charged() {
     let store = memory(&ManualClock::paused());
     let banned = async || Err::<(), _>(Refusal(Denied::new(Reason::Blocked, Nanos(9))));
