@@ -15,7 +15,7 @@ if letter == 's' then
   local expired, unwanted -- how many entries in the set no longer count, and can be removed
   local added, removed -- what `write` has to pass to ZADD and ZREM
 
-  local blocks, stored, count_up_to
+  local blocks, stored, count_up_to, excerpt_from
   local trimmed, joined_from -- the members that `write` has to remove, and the first of a new block
 
   local function count() return call('ZCARD', key) - 1 + blocks * (BLOCK_ENTRIES - 1) end
@@ -47,10 +47,10 @@ if letter == 's' then
   end
 
   local function load(x, y, tail, note, now, _, name)
-    if #tail ~= 8 and #tail ~= 16 and (tail ~= '' or y > 0) or note and #note < 24 then error('BADVALUE') end
+    if #tail ~= 8 and #tail < 16 and (tail ~= '' or y > 0) or note and #note < 24 then error('BADVALUE') end
     key, at, total, used, added, removed = name, now, x, y, {}, {}
-    blocks = #tail == 16 and unpack('<I8', tail, 9) or 0
-    stored, count_up_to = entries_of(key, blocks)
+    blocks = #tail >= 16 and unpack('<I8', tail, 9) or 0
+    stored, count_up_to, excerpt_from = entries_of(key, blocks, #tail > 16 and tail:sub(17) or '')
     longer_until, deep_refunds = 0, note and #note > 24 and deep_refunds_of(note:sub(25))
     if note then longer_permits, longer_span, longer_until = unpack('<I8I8I8', note) end
     if longer_until <= at then longer_permits, longer_span, longer_until = 0, 0, 0 end
@@ -105,7 +105,7 @@ if letter == 's' then
       note = pack('<I8I8I8', longer_permits, longer_span, longer_until) .. refunds
     end
     local tail = newest_at and pack('<I8', newest_at) or ''
-    if new_blocks > 0 then tail = tail .. pack('<I8', new_blocks) end
+    if new_blocks > 0 then tail = tail .. pack('<I8', new_blocks) .. excerpt_from(expired, trimmed) end
     return total, kept, tail, note, max(used > 0 and newest_at + span or 0, longer_until)
   end
 

@@ -54,3 +54,26 @@ async fn one_that_is_joined_into_blocks_decides_as_in_memory() {
     }
     assert!((257..2_324).contains(&most_members), "{most_members}");
 }
+
+#[tokio::test]
+async fn one_that_slides_searches_its_set_once_in_31_decisions() {
+    let bench = Bench::start().await;
+    let redis = bench.limiter("api", SlidingLog::new(quota("9000/5s")));
+    let searches = || -> u64 {
+        let stats = bench.server.info("cmdstat_zcount").unwrap();
+        stats.split(['=', ',']).nth(1).unwrap().parse().unwrap()
+    };
+    let mut before = 0;
+    // The oldest block expires whole, and the next one takes its place.
+    for step in 1..=7_400 {
+        bench.clock.advance(ms(1));
+        let remaining = redis.try_acquire("k").await.unwrap().remaining();
+        assert_eq!(remaining, 9_000 - step.min(5_000), "step {step}");
+        match step {
+            5_000 => before = searches(),
+            // When 32 entries have expired, and after each 31 more.
+            6_551 => assert_eq!(searches() - before, 50),
+            _ => {}
+        }
+    }
+}
