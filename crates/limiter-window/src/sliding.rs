@@ -105,7 +105,7 @@ impl Algorithm for SlidingWindow {
         SlidingWindowState { counts: self.slots.unused(), earlier: Earlier::NONE }
     }
 
-    #[inline]
+    #[inline(always)]
     fn check(&self, state: &SlidingWindowState, now: Nanos, cost: u64) -> Decision {
         let fits_up_to = self.quota.permits() - cost;
         match self.slots.used_within(&state.counts, now, fits_up_to) {
@@ -114,7 +114,7 @@ impl Algorithm for SlidingWindow {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge(&self, state: &mut SlidingWindowState, now: Nanos, cost: u64) {
         self.slots.charge(&mut state.counts, now, cost);
         state.earlier.charge(now, |slots, counts| slots.charge_while_left(counts, now, cost));

@@ -83,7 +83,7 @@ impl Slots {
     }
 
     /// What is used at `now` if that is no more than `most`, or else when it will be.
-    #[inline]
+    #[inline(always)]
     pub(super) fn used_within(&self, counts: &Counts, now: Nanos, most: u64) -> Result<u64, Nanos> {
         let (mut live, mut used) = self.live(counts, self.slot_of(now));
         if used <= most {
@@ -96,7 +96,7 @@ impl Slots {
         Err(self.expiry_of(counts.newest - live as u64))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn charge(&self, counts: &mut Counts, now: Nanos, cost: u64) {
         let slot = self.slot_of(now);
         if slot > counts.newest {
