@@ -105,7 +105,6 @@ impl Pass {
         &self,
         extra: Extra,
         statuses: &mut [LimitStatus],
-
         response: &mut impl ResponseHead,
     ) -> Option<Box<BodyWatch>> {
         let Extra {

@@ -26,7 +26,6 @@ enum State {
     Answered(Mail),
     /// The round that it awaited has panicked.
     Failed,
-
     Gone,
 }
 

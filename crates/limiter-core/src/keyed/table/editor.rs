@@ -90,7 +90,6 @@ impl<'a, K: Key, A: Algorithm> Editor<'a, K, A> {
     #[inline(never)]
     fn is_within_share<Q: KeyRef<K> + ?Sized>(&self, hash: u64, key: &Q, home: Home) -> bool {
         let Table { ceiling, context, .. } = self.table;
-
         let in_bytes = context.budget.used() as f64 / context.budget.limit(Purpose::NewKey) as f64;
         // Past half of the bytes the shards cannot all double, so the room in this one may be its last.
         let in_shard = if in_bytes > 0.5 { self.occupancy(home) } else { 0.0 };
